@@ -1,0 +1,102 @@
+"""What the GPU and the simulator both offer, so that a family's checks are written once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ptxgen.ptx.targets import Target
+
+Array = NDArray[Any]
+Dim3 = tuple[int, int, int]
+
+POISON = 0xCD
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A compiled source. `registers` is each kernel's count per thread, as ptxas reports it."""
+
+    name: str
+    target: Target
+    ptx: str
+    cubin: bytes = b""
+    registers: Mapping[str, int] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    target: Target
+    multiprocessors: int
+    shared_bytes_per_block: int
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Device memory. As an argument it stands for its address."""
+
+    address: int
+    size: int
+
+
+# A NumPy scalar is passed as its bytes; so is an array, which stands for a struct.
+Argument = Buffer | np.generic | Array
+
+
+@dataclass(frozen=True)
+class Launch:
+    """`cooperative` asks for all blocks to be resident at once, or for a refusal."""
+
+    binary: Binary
+    entry: str
+    grid: int | Dim3
+    block: int | Dim3
+    arguments: Sequence[Argument] = ()
+    cluster: int | Dim3 | None = None
+    shared_bytes: int = 0
+    cooperative: bool = False
+
+
+def dim3(size: int | Dim3) -> Dim3:
+    return (size, 1, 1) if isinstance(size, int) else size
+
+
+class Backend(Protocol):
+    """Every method raises `LaunchError` where the device or the kernel fails."""
+
+    @property
+    def name(self) -> Literal["gpu", "sim"]: ...
+
+    @property
+    def device(self) -> Device: ...
+
+    def allocate(self, size: int, *, fill: int = POISON, misalign: int = 0) -> Buffer:
+        """Bytes of `fill`, starting `misalign` past a 256-byte boundary. Writes around them are caught."""
+
+    def free(self, buffer: Buffer) -> None: ...
+
+    def write(self, buffer: Buffer, data: Array) -> None:
+        """`buffer` may be any part of an allocation."""
+
+    def read(self, buffer: Buffer, dtype: DTypeLike = np.uint8) -> Array:
+        """`buffer` may be any part of an allocation."""
+
+    def launch(self, *launches: Launch) -> None:
+        """Run the kernels side by side, each on a stream of its own, and wait for all of them."""
+
+    def resident_blocks(self, launch: Launch) -> int:
+        """How many blocks of this shape fit on the device at once."""
+
+
+def upload(backend: Backend, data: Array, *, misalign: int = 0) -> Buffer:
+    buffer = backend.allocate(data.nbytes, misalign=misalign)
+    backend.write(buffer, data)
+    return buffer

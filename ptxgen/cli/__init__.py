@@ -1,0 +1,47 @@
+"""The command line: one thin module per command, each with a click command named `command`."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import click
+
+from ptxgen.cli.output import fail
+from ptxgen.errors import PtxgenError
+
+COMMANDS = ("init", "gen", "run", "lint", "verify", "litmus", "bench", "tune", "explain", "schema", "doctor")
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    """Imports a command only when it is asked for, so that `lint` loads neither NumPy nor CUDA."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"ptxgen.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PtxgenError as error:
+            fail(error)
+            ctx.exit(error.exit_status)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="ptxgen")
+def main() -> None:
+    """Generate, lint, verify and confirm inline PTX.
+
+    Exit status: 0 fine; 1 findings or a failed check; 2 bad usage or unreadable input; 3 undecided, or the
+    GPU or compiler is missing.
+    """

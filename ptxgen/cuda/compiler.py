@@ -1,0 +1,118 @@
+"""CUDA C++ to PTX and a cubin: in child processes, in parallel, and cached."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from ptxgen.backend import Binary
+from ptxgen.cuda import cache, log, nvrtc
+from ptxgen.errors import CompileError, UnavailableError
+from ptxgen.ptx.targets import Target
+from ptxgen.worker import Worker, WorkerDied, usable_cores
+
+T = TypeVar("T")
+
+TIMEOUT_S = 300
+_OPTIONS = ("--std=c++17", "-lineinfo", "--device-int128", "--ptxas-options=-v")
+_LOCAL_INCLUDE = re.compile(r"^\s*#\s*include\s*[^<\s]", re.M)
+
+
+@dataclass(frozen=True)
+class Source:
+    """`headers` holds the text of includes that are not on disk."""
+
+    name: str
+    text: str
+    target: Target
+    options: tuple[str, ...] = ()
+    include_dirs: tuple[str, ...] = ()
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@functools.cache
+def toolkit() -> nvrtc.Toolkit:
+    """Raises `UnavailableError` where there is no NVRTC."""
+    return _in_child(nvrtc.describe)
+
+
+def compile_source(source: Source) -> Binary:
+    """Raises `CompileError` at the C++ line, or `UnavailableError` if no compiler here knows the target."""
+    found = toolkit()
+    if source.target.number not in found.architectures:
+        extra = "cu12" if found.version >= (13, 0) else "cu13"
+        raise UnavailableError(
+            "NVRTC {}.{} cannot compile for {}".format(*found.version, source.target),
+            help=f"install `ptxgen[{extra}]` instead",
+        )
+    output = _build(source, str(source.target))
+    if not output.succeeded:
+        virtual = str(source.target).replace("sm_", "compute_")
+        ptx = _build(source, virtual).ptx if log.blames_ptx(output.log) else ""
+        raise log.failure(source.name, output.log, ptx)
+    return Binary(
+        source.name,
+        source.target,
+        output.ptx,
+        output.cubin,
+        log.registers(output.log),
+        log.warnings(output.log),
+        source.text,
+    )
+
+
+def compile_all(sources: Iterable[Source]) -> Iterator[Binary | CompileError | UnavailableError]:
+    """One answer for each source, in order. A failure does not stop the others."""
+
+    def attempt(source: Source) -> Binary | CompileError | UnavailableError:
+        try:
+            return compile_source(source)
+        except (CompileError, UnavailableError) as error:
+            return error
+
+    toolkit()
+    pool = ThreadPoolExecutor(usable_cores())
+    try:
+        yield from pool.map(attempt, sources)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _build(source: Source, architecture: str) -> nvrtc.Output:
+    folders = (*source.include_dirs, *toolkit().include_dirs)
+    options = (f"-arch={architecture}", *_OPTIONS, *source.options, *(f"-I{f}" for f in folders))
+    request = (source.name, source.text, dict(source.headers), options)
+    # The key cannot see the user's headers change.
+    cacheable = not source.include_dirs and not _LOCAL_INCLUDE.search(source.text)
+    entry = cache.entry_for(toolkit().build, *request)
+    if cacheable and (cached := cache.load(entry)):
+        return cached
+    try:
+        output = _in_child(nvrtc.build, *request)
+    except WorkerDied as death:
+        raise CompileError(
+            f"NVRTC {death}", path=source.name, help="`ptxgen lint` may find the statement that causes it"
+        ) from None
+    if cacheable and output.succeeded:
+        cache.store(entry, output)
+    return output
+
+
+_idle: list[Worker] = []
+
+
+def _in_child(function: Callable[..., T], *arguments: object) -> T:
+    try:
+        worker = _idle.pop()
+    except IndexError:
+        worker = Worker()
+        atexit.register(worker.stop)
+    try:
+        return worker.call(function, *arguments, timeout=TIMEOUT_S)
+    finally:
+        _idle.append(worker)

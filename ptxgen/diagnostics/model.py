@@ -1,0 +1,65 @@
+"""What the linter, the verifier and the schedule checker report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Severity = Literal["error", "warning"]
+Category = Literal["build", "correctness", "portability"]
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """`length` characters of one line. Lines and columns count from 1; length 0 means the whole line."""
+
+    path: str
+    line: int
+    column: int = 1
+    length: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"path": self.path, "line": self.line, "column": self.column}
+
+
+@dataclass(frozen=True)
+class Note:
+    """A second place, or one step of the story behind a finding."""
+
+    message: str
+    span: Span | None = None
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Put `text` in place of a span. Here length 0 inserts before the column."""
+
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    rule: str
+    category: Category
+    severity: Severity
+    message: str
+    span: Span
+    help: str | None = None
+    notes: tuple[Note, ...] = ()
+    fix: tuple[Edit, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "rule": self.rule,
+            "category": self.category,
+            "severity": self.severity,
+            "message": self.message,
+            **self.span.to_json(),
+            "help": self.help,
+            "notes": [{"message": n.message, **(n.span.to_json() if n.span else {})} for n in self.notes],
+            "fixable": bool(self.fix),
+        }

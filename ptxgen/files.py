@@ -1,0 +1,70 @@
+"""Reading users' files as editors save them, and writing files whole or not at all."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import stat
+from pathlib import Path
+
+from ptxgen.errors import InputError
+
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+
+
+def encoding_of(data: bytes) -> str:
+    """The codec that a byte-order mark names, else UTF-8."""
+    return next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8")
+
+
+def read_bytes(path: Path, *, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}", path=path) from None
+    if len(data) > limit:
+        raise InputError(f"the file is larger than the limit of {limit:,} bytes", path=path)
+    return data
+
+
+def read_text(path: Path, *, limit: int) -> str:
+    """The file's text without its byte-order mark, and with `\\n` for every line end."""
+    data = read_bytes(path, limit=limit)
+    encoding = encoding_of(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"the file is not valid {encoding.upper()}", path=path, line=line, help="save it as UTF-8"
+        ) from None
+    if "\0" in text:
+        raise InputError("the file holds NUL bytes, so it is not text", path=path, help="save it as UTF-8")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace the file in one step, keeping its mode and any link to it. Raises `OSError`."""
+    path = Path(os.path.realpath(path))
+    scratch = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        scratch.write_bytes(data)
+        if path.exists():
+            scratch.chmod(stat.S_IMODE(path.stat().st_mode))
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_output(path: Path, data: bytes) -> None:
+    """Write a file that the user asked for."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+    except OSError as error:
+        raise InputError(f"cannot write the file: {error.strerror}", path=path) from None

@@ -1,0 +1,21 @@
+"""Where ptxgen's own files are, in a checkout and when installed."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+_ROOT = _PACKAGE if (_PACKAGE / "grammars").is_dir() else _PACKAGE.parent
+
+GRAMMARS = _ROOT / "grammars"
+TEMPLATES = _ROOT / "templates"
+
+
+def cache_dir() -> Path:
+    """The user's cache. It may be missing or read-only, and anything in it may be deleted at any time."""
+    if chosen := os.environ.get("PTXGEN_CACHE_DIR"):
+        return Path(chosen)
+    import platformdirs  # deferred: linting one file has no time to spare
+
+    return platformdirs.user_cache_path("ptxgen")

@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from ptxgen.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+os.environ.setdefault("PTXGEN_CACHE_DIR", str(Path(__file__).parent.parent / ".tests_cache"))
+
+
+@pytest.fixture
+def cli():
+    """Run the command line in this process. A traceback fails the test."""
+    return lambda *words, **options: CliRunner().invoke(
+        main, [str(word) for word in words], catch_exceptions=False, **options
+    )
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    from ptxgen.cuda.gpu import Gpu
+    from ptxgen.errors import UnavailableError
+
+    try:
+        return Gpu()
+    except UnavailableError as error:
+        pytest.skip(error.message)
+
+
+@pytest.fixture(autouse=True)
+def _gpu_marker(request):
+    if request.node.get_closest_marker("gpu"):
+        request.getfixturevalue("gpu")
