@@ -1,4 +1,4 @@
-"""What all commands share: formats, colours, errors and progress. Results go to stdout, the rest to stderr."""
+"""Formats, colours, errors and progress for all commands. Results go to stdout, the rest to stderr."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The disk cache of compiler output. A corrupt entry is a miss, and a cache that cannot be written is skipped."""
+"""The disk cache of compiler output. A corrupt entry is a miss, and a read-only cache is skipped."""
 
 from __future__ import annotations
 

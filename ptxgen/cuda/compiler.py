@@ -7,7 +7,7 @@ import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ptxgen.backend import Binary
@@ -19,13 +19,13 @@ from ptxgen.worker import Worker, WorkerDied, usable_cores
 T = TypeVar("T")
 
 TIMEOUT_S = 300
-_OPTIONS = ("--std=c++17", "-lineinfo", "--device-int128", "--ptxas-options=-v")
+_OPTIONS = ("--std=c++17", "--device-int128", "--ptxas-options=-v")
 _LOCAL_INCLUDE = re.compile(r"^\s*#\s*include\s*[^<\s]", re.M)
 
 
 @dataclass(frozen=True)
 class Source:
-    """`headers` holds the text of includes that are not on disk."""
+    """`headers` holds the text of includes that are not on disk. Line info records absolute paths."""
 
     name: str
     text: str
@@ -33,6 +33,7 @@ class Source:
     options: tuple[str, ...] = ()
     include_dirs: tuple[str, ...] = ()
     headers: Mapping[str, str] = field(default_factory=dict)
+    line_info: bool = True
 
 
 @functools.cache
@@ -52,6 +53,8 @@ def compile_source(source: Source) -> Binary:
         )
     output = _build(source, str(source.target))
     if not output.succeeded:
+        if log.blames_ptx(output.log) and not source.line_info:
+            return compile_source(replace(source, line_info=True))
         virtual = str(source.target).replace("sm_", "compute_")
         ptx = _build(source, virtual).ptx if log.blames_ptx(output.log) else ""
         raise log.failure(source.name, output.log, ptx)
@@ -86,6 +89,7 @@ def compile_all(sources: Iterable[Source]) -> Iterator[Binary | CompileError | U
 def _build(source: Source, architecture: str) -> nvrtc.Output:
     folders = (*source.include_dirs, *toolkit().include_dirs)
     options = (f"-arch={architecture}", *_OPTIONS, *source.options, *(f"-I{f}" for f in folders))
+    options += ("-lineinfo",) if source.line_info else ()
     request = (source.name, source.text, dict(source.headers), options)
     # The key cannot see the user's headers change.
     cacheable = not source.include_dirs and not _LOCAL_INCLUDE.search(source.text)

@@ -75,7 +75,9 @@ def build(name: str, text: str, headers: Mapping[str, str], options: Sequence[st
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [*map(_encoded, options)])
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             return Output(False, fetch_text("ProgramLog") or status.name, "", b"")
-        return Output(True, fetch_text("ProgramLog"), fetch_text("PTX"), fetch("CUBIN"))
+        # NVRTC makes the name absolute, which would tie cached output to this working directory.
+        ptx = fetch_text("PTX").replace(f'"{Path.cwd() / name}"', f'"{name}"')
+        return Output(True, fetch_text("ProgramLog"), ptx, fetch("CUBIN"))
     finally:
         _checked(nvrtc.nvrtcDestroyProgram(program))
 

@@ -32,6 +32,9 @@ class Note:
     message: str
     span: Span | None = None
 
+    def to_json(self) -> dict[str, Any]:
+        return {"message": self.message, **(self.span.to_json() if self.span else {})}
+
 
 @dataclass(frozen=True)
 class Edit:
@@ -60,6 +63,6 @@ class Diagnostic:
             "message": self.message,
             **self.span.to_json(),
             "help": self.help,
-            "notes": [{"message": n.message, **(n.span.to_json() if n.span else {})} for n in self.notes],
+            "notes": [note.to_json() for note in self.notes],
             "fixable": bool(self.fix),
         }

@@ -1,0 +1,45 @@
+"""The answer of `ptxgen verify`, for a kernel, a spec or a schedule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ptxgen.diagnostics.model import Diagnostic, Note
+
+Verdict = Literal["verified", "fault", "unknown"]
+
+EXIT_STATUS: dict[Verdict, int] = {"verified": 0, "fault": 1, "unknown": 3}
+
+
+@dataclass(frozen=True)
+class Verification:
+    """`reasons` say why the verdict is unknown. `facts` are further JSON values, such as a queue depth."""
+
+    verdict: Verdict
+    diagnostics: tuple[Diagnostic, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    reasons: tuple[Note, ...] = ()
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "diagnostics": [diagnostic.to_json() for diagnostic in self.diagnostics],
+            "assumptions": list(self.assumptions),
+            "reasons": [reason.to_json() for reason in self.reasons],
+            **self.facts,
+        }
+
+
+def combine(parts: Iterable[Verification]) -> Verification:
+    """The worst verdict, with everything that the parts said. Nothing checked is nothing verified."""
+    parts = list(parts)
+    verdicts = {part.verdict for part in parts}
+    return Verification(
+        "fault" if "fault" in verdicts else "verified" if verdicts == {"verified"} else "unknown",
+        tuple(dict.fromkeys(d for part in parts for d in part.diagnostics)),
+        tuple(dict.fromkeys(a for part in parts for a in part.assumptions)),
+        tuple(dict.fromkeys(r for part in parts for r in part.reasons)),
+    )
