@@ -1,0 +1,159 @@
+"""`cvt`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.sim.values.formats import FORMATS, ROUNDINGS, TO_INTEGER, quietly, rectify, saturate
+from ptxgen.sim.values.model import (
+    FLOATS,
+    INTEGERS,
+    Form,
+    Function,
+    NotModelled,
+    Operation,
+    numeric,
+    single,
+    storage,
+    width,
+)
+
+_INTEGERS = ("u8", "s8", *INTEGERS)
+_PACKED = ("f16x2", "bf16x2", "e4m3x2", "e5m2x2", "e2m3x2", "e3m2x2", "e2m1x2")
+_TYPES = (*_INTEGERS, *FLOATS, "tf32", *_PACKED)
+_TO_WHOLE = {f"{rounding}i": TO_INTEGER[rounding] for rounding in ROUNDINGS}
+_TF32_PADDING = 13
+
+
+def convert(form: Form) -> Operation:
+    if form.flag("pack"):
+        return _pack_saturated(form)
+    result, source = form.choice(_TYPES), form.choice(_TYPES)
+    if result in _PACKED:
+        return _to_pair(form, result, source)
+    if source in _PACKED or source == "tf32":
+        raise NotModelled
+    if result not in _INTEGERS:
+        return single(result, [source], _to_float(form, result, source))
+    build = _between_integers if source in _INTEGERS else _to_integer
+    return single(result, [source], build(form, result, source))
+
+
+def _between_integers(form: Form, result: str, source: str) -> Function:
+    before, after = numeric(source), storage(result)
+    if not form.flag("sat"):
+        return lambda a: a.view(before).astype(after)
+    ranges = np.iinfo(before), np.iinfo(numeric(result))
+    least, most = max(each.min for each in ranges), min(each.max for each in ranges)
+    return lambda a: a.view(before).clip(least, most).astype(after)
+
+
+def _reader(source: str, flush: bool) -> Function:
+    layout = FORMATS[source]
+    return (lambda a: layout.decode(layout.flush(a))) if flush and source == "f32" else layout.decode
+
+
+def _to_integer(form: Form, result: str, source: str) -> Function:
+    whole, read = _TO_WHOLE[form.choice(_TO_WHOLE)], _reader(source, form.flag("ftz"))
+    form.flag("sat")  # these conversions saturate whether or not they are asked to
+    dtype, bits = numeric(result), storage(result)
+    limits = np.iinfo(dtype)
+    for_nan = 1 << width(result) - 1 if 64 in (width(source), width(result)) else 0
+
+    def function(a: Array) -> Array:
+        values = whole(read(a))
+        converted: Array = np.maximum(values, float(limits.min)).astype(dtype)
+        converted[values >= float(limits.max)] = limits.max
+        converted.view(bits)[np.isnan(values)] = for_nan
+        return converted.view(bits)
+
+    return quietly(function)
+
+
+def _from_integer(a: Array, source: str, result: str, rounding: str) -> Array:
+    """A float64 that gives the right result when it is rounded to the result's format."""
+    values = a.view(numeric(source))
+    if width(source) < 64:
+        return values.astype(np.float64)
+    high, low = (values >> 32).astype(np.float64) * 2.0**32, (a & 0xFFFFFFFF).astype(np.float64)
+    nearest: Array = high + low
+    error = low - (nearest - high)
+    if result == "f64":
+        steps = {"rn": False, "rz": error * nearest < 0, "rm": error < 0, "rp": error > 0}[rounding]
+    else:
+        steps = (error != 0) & (nearest.view(np.uint64) & 1 == 0)
+    return np.where(steps, np.nextafter(nearest, np.copysign(np.inf, error)), nearest)
+
+
+def _to_float(form: Form, result: str, source: str) -> Function:
+    layout, flush = FORMATS[result], form.flag("ftz")
+    rounding = form.option((*ROUNDINGS, "rna")) or "rn"
+    steps = [
+        (lambda a: _from_integer(a, source, result, rounding))
+        if source in _INTEGERS
+        else _reader(source, flush)
+    ]
+    if whole := form.option(_TO_WHOLE):
+        steps.append(_TO_WHOLE[whole])
+    if form.flag("sat"):
+        steps.append(saturate)
+    if form.flag("relu"):
+        steps.append(rectify)
+    steps.append(lambda values: layout.encode(values, rounding))
+    if form.flag("satfinite") and layout.specials is None:
+        steps.append(layout.finite)
+    if flush and result == "f32":
+        steps.append(layout.flush)
+    if result == "tf32":
+        steps.append(lambda bits: bits << _TF32_PADDING)
+
+    def function(a: Array) -> Array:
+        for step in steps:
+            a = step(a)
+        return a
+
+    return quietly(function)
+
+
+def _to_pair(form: Form, result: str, source: str) -> Operation:
+    """From two values, the high half first, or from a pair."""
+    element = source.removesuffix("x2")
+    function = _to_float(form, result.removesuffix("x2"), element)
+    dtype, half = storage(result), width(result) // 2
+
+    def pack(high: Array, low: Array) -> Array:
+        packed: Array = function(high).astype(dtype) << half | function(low)
+        return packed
+
+    if source not in _PACKED:
+        return single(result, [source] * 2, pack)
+    layout, shift = FORMATS[element], width(source) // 2
+    mask = layout.sign | layout.nan
+    return single(
+        result,
+        [source],
+        lambda a: pack((a >> shift & mask).astype(layout.dtype), (a & mask).astype(layout.dtype)),
+    )
+
+
+def _pack_saturated(form: Form) -> Operation:
+    """`cvt.pack`."""
+    field = form.choice([f"{kind}{bits}" for kind in "us" for bits in (2, 4, 8, 16)])
+    form.choice(("sat",))
+    sources = [form.choice(("s32",))] * 2
+    bits = int(field[1:])
+    if bits < 16:
+        sources.append(form.choice(("b32",)))
+    mask = (1 << bits) - 1
+    least = -(1 << bits - 1) if field[0] == "s" else 0
+
+    def narrow(a: Array) -> Array:
+        narrowed: Array = a.view(np.int32).clip(least, least + mask).view(np.uint32) & mask
+        return narrowed
+
+    def function(high: Array, low: Array, *earlier: Array) -> Array:
+        packed = narrow(high) << bits | narrow(low)
+        return packed | earlier[0] << 2 * bits if earlier else packed
+
+    return single("u32", sources, function)

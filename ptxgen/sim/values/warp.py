@@ -1,0 +1,127 @@
+"""Instructions that exchange values within a warp.
+
+Their `apply` takes the lane numbers of the threads that take part, and then those threads' operands.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.sim.values import floating
+from ptxgen.sim.values.model import Form, Function, Operation, numeric, single
+
+WARP = 32
+
+_REDUCTIONS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+
+
+def _member_mask(form: Form) -> tuple[str, ...]:
+    """The last operand. Only the machine needs it, to know which threads take part."""
+    form.choice(("sync",))
+    return ("b32",)
+
+
+def _bits_of(lanes: Array) -> Array:
+    return np.uint32(1) << lanes.astype(np.uint32)
+
+
+def shuffle_sources(mode: str, lanes: Array, b: Array, c: Array) -> tuple[Array, Array]:
+    """The lane that each thread reads, and whether the one that it asked for was in range."""
+    lanes = lanes.astype(np.int64)
+    operand, segment_mask = (b & 31).astype(np.int64), (c >> 8 & 31).astype(np.int64)
+    first = lanes & segment_mask
+    bound = first | c & 31 & ~segment_mask
+    asked = {
+        "up": lanes - operand,
+        "down": lanes + operand,
+        "bfly": lanes ^ operand,
+        "idx": first | operand & ~segment_mask,
+    }[mode]
+    in_range = asked >= bound if mode == "up" else asked <= bound
+    return np.where(in_range, asked, lanes), in_range
+
+
+def shuffle(form: Form) -> Operation:
+    """Reading a lane that takes no part is undefined, and gives zero here."""
+    mode, word = form.choice(("up", "down", "bfly", "idx")), form.choice(("b32",))
+    results = (word, "pred") if form.has_two_results else (word,)
+
+    def apply(lanes: Array, a: Array, b: Array, c: Array, _: Array) -> tuple[Array, ...]:
+        sources, in_range = shuffle_sources(mode, lanes, b, c)
+        by_lane = np.zeros(WARP, np.uint32)
+        by_lane[lanes] = a
+        return (by_lane[sources], in_range)[: len(results)]
+
+    return Operation(results, (word,) * 3 + _member_mask(form), apply)
+
+
+def vote(form: Form) -> Operation:
+    outcomes: dict[str, Function] = {
+        "all": lambda lanes, votes: votes.all(),
+        "any": lambda lanes, votes: votes.any(),
+        "uni": lambda lanes, votes: votes.all() == votes.any(),
+        "ballot": lambda lanes, votes: (_bits_of(lanes) * votes).sum(dtype=np.uint32),
+    }
+    outcome = outcomes[form.choice(outcomes)]
+    result, sources = form.choice(("pred", "b32")), ("pred", *_member_mask(form))
+    return single(result, sources, lambda lanes, votes, _: np.full(len(lanes), outcome(lanes, votes)))
+
+
+def match(form: Form) -> Operation:
+    needs_all = form.choice(("any", "all")) == "all"
+    results = ("b32", "pred") if form.has_two_results else ("b32",)
+
+    def apply(lanes: Array, a: Array, _: Array) -> tuple[Array, ...]:
+        equal = a[:, None] == a
+        peers = (equal * _bits_of(lanes)).sum(axis=1, dtype=np.uint32)
+        unanimous = np.full(len(lanes), equal.all())
+        return (peers * unanimous if needs_all else peers, unanimous)[: len(results)]
+
+    return Operation(results, (form.choice(("b32", "b64")), *_member_mask(form)), apply)
+
+
+def reduce_across(form: Form) -> Operation:
+    """`redux`."""
+    type_name = form.choice(("u32", "s32", "b32", "f32"))
+    total = _float_total(form) if type_name == "f32" else _integer_total(form, type_name)
+    sources = (type_name, *_member_mask(form))
+    return single(type_name, sources, lambda lanes, a, _: np.repeat(total(a), len(lanes)))
+
+
+def _integer_total(form: Form, type_name: str) -> Function:
+    accumulate, dtype = _REDUCTIONS[form.choice(_REDUCTIONS)], numeric(type_name)
+    return lambda a: accumulate.reduce(a.view(dtype), dtype=dtype, keepdims=True).view(np.uint32)
+
+
+def _float_total(form: Form) -> Function:
+    pick = floating.extremum(form.choice(("min", "max")), keep_nan=form.flag("NaN"))
+    prepare = np.abs if form.flag("abs") else np.positive
+    return floating.on_bits(lambda a: reduce(pick, prepare(a)[:, None]), "f32", ["f32"], "rn", flush=False)
+
+
+def fragments_of_rows(rows: Array, *, transpose: bool) -> Array:
+    """`ldmatrix`: from 8 rows of 16 bytes for each matrix, to a register of 32 lanes for each matrix."""
+    matrices = np.ascontiguousarray(rows).view(np.uint16).reshape(-1, 8, 8)
+    ordered = matrices.transpose(0, 2, 1) if transpose else matrices
+    return np.ascontiguousarray(ordered).view(np.uint32).reshape(-1, WARP)
+
+
+def rows_of_fragments(fragments: Array, *, transpose: bool) -> Array:
+    """`stmatrix`: the inverse of `fragments_of_rows`. Lane `i` gives the address of row `i`."""
+    return fragments_of_rows(fragments, transpose=transpose).view(np.uint8).reshape(-1, 16)
+
+
+def move_matrix(form: Form) -> Operation:
+    for required in ("sync", "aligned", "m8n8", "trans", "b16"):
+        form.choice((required,))
+    return single("b32", ["b32"], lambda lanes, a: fragments_of_rows(a, transpose=True)[0])
