@@ -11,7 +11,8 @@ from ptxgen.sim.values.bitwise import LOGIC
 from ptxgen.sim.values.integer import by_value
 from ptxgen.sim.values.model import BITS, INTEGERS, PAIRS, Function, on_halves
 
-_INTEGER: dict[str, Function] = LOGIC | {
+_INTEGER: dict[str, Function] = {
+    **LOGIC,
     "add": np.add,
     "min": np.minimum,
     "max": np.maximum,

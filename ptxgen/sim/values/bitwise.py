@@ -228,7 +228,8 @@ def move(form: Form) -> Operation:
     whole, part = storage(type_name), storage(parts[0])
 
     def pack(*values: Array) -> Array:
-        return reduce(np.bitwise_or, (a.astype(whole) << by for a, by in zip(values, shifts, strict=True)))
+        fields: list[Array] = [a.astype(whole) << by for a, by in zip(values, shifts, strict=True)]
+        return reduce(np.bitwise_or, fields)
 
     if counts[0] == 1:
         return single(type_name, parts, pack)

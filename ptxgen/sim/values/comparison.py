@@ -26,7 +26,7 @@ from ptxgen.sim.values.model import (
 _SCALARS = (*BITS, *INTEGERS, *FLOATS)
 _COMPARABLE = (*_SCALARS, "f16x2", "bf16x2")
 
-ORDERINGS: dict[str, Function] = {
+_ORDERINGS: dict[str, Function] = {
     "eq": np.equal,
     "ne": np.not_equal,
     "lt": np.less,
@@ -34,8 +34,15 @@ ORDERINGS: dict[str, Function] = {
     "gt": np.greater,
     "ge": np.greater_equal,
 }
-_UNSIGNED = ORDERINGS | {"lo": np.less, "ls": np.less_equal, "hi": np.greater, "hs": np.greater_equal}
-_FLOATING = ORDERINGS | {
+_UNSIGNED: dict[str, Function] = {
+    **_ORDERINGS,
+    "lo": np.less,
+    "ls": np.less_equal,
+    "hi": np.greater,
+    "hs": np.greater_equal,
+}
+_FLOATING: dict[str, Function] = {
+    **_ORDERINGS,
     "ne": lambda a, b: (a < b) | (a > b),
     "equ": lambda a, b: ~((a < b) | (a > b)),
     "neu": np.not_equal,
@@ -60,7 +67,7 @@ def _reader(form: Form, type_name: str) -> Function:
 def _test(form: Form, type_name: str) -> Function:
     if type_name[0] != "s" and "f" not in type_name:
         return _UNSIGNED[form.choice(_UNSIGNED)]
-    tests = _FLOATING if "f" in type_name else ORDERINGS
+    tests = _FLOATING if "f" in type_name else _ORDERINGS
     test, read = tests[form.choice(tests)], _reader(form, type_name)
 
     def function(a: Array, b: Array) -> Array:
@@ -107,15 +114,19 @@ def set_value(form: Form) -> Operation:
     return single(result, predicates.sources, function)
 
 
+def _first_if(a: Array, b: Array, condition: Array) -> Array:
+    return np.where(condition, a, b)
+
+
 def select(form: Form) -> Operation:
     """`selp`."""
     type_name = form.choice(_SCALARS)
-    return single(type_name, [type_name, type_name, "pred"], lambda a, b, first: np.where(first, a, b))
+    return single(type_name, [type_name, type_name, "pred"], _first_if)
 
 
 def select_by_sign(form: Form) -> Operation:
     """`slct`."""
     type_name, selector = form.choice(_SCALARS), form.choice(("s32", "f32"))
     read = _reader(form, selector)
-    function = quietly(lambda a, b, c: np.where(read(c) >= 0, a, b))
+    function = quietly(lambda a, b, c: _first_if(a, b, read(c) >= 0))
     return single(type_name, [type_name, type_name, selector], function)

@@ -89,7 +89,7 @@ def _from_integer(a: Array, source: str, result: str, rounding: str) -> Array:
 def _to_float(form: Form, result: str, source: str) -> Function:
     layout, flush = FORMATS[result], form.flag("ftz")
     rounding = form.option((*ROUNDINGS, "rna")) or "rn"
-    steps = [
+    steps: list[Function] = [
         (lambda a: _from_integer(a, source, result, rounding))
         if source in _INTEGERS
         else _reader(source, flush)
@@ -153,7 +153,9 @@ def _pack_saturated(form: Form) -> Operation:
         return narrowed
 
     def function(high: Array, low: Array, *earlier: Array) -> Array:
-        packed = narrow(high) << bits | narrow(low)
-        return packed | earlier[0] << 2 * bits if earlier else packed
+        packed: Array = narrow(high) << bits | narrow(low)
+        if earlier:
+            packed = packed | earlier[0] << 2 * bits
+        return packed
 
     return single("u32", sources, function)

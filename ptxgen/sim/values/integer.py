@@ -104,7 +104,8 @@ def _product(form: Form, type_name: str) -> tuple[str, Function]:
     wide = storage(wide_name)
 
     def whole(a: Array, b: Array) -> Array:
-        return a.view(narrow).astype(wide) * b.view(narrow).astype(wide)
+        product: Array = a.view(narrow).astype(wide) * b.view(narrow).astype(wide)
+        return product
 
     if part == "wide":
         return wide_name, whole

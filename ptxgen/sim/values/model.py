@@ -72,7 +72,8 @@ def halves(pair: Array) -> tuple[Array, Array]:
 
 def joined(low: Array, high: Array) -> Array:
     dtype = f"u{low.itemsize * 2}"
-    return low.astype(dtype) | high.astype(dtype) << low.itemsize * 8
+    pair: Array = low.astype(dtype) | high.astype(dtype) << low.itemsize * 8
+    return pair
 
 
 def on_halves(function: Function) -> Function:

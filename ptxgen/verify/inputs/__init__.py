@@ -1,0 +1,71 @@
+"""Verifying one launch of a kernel in anyone's `.cu` or `.ptx` file."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ptxgen.backend import Dim3, Launch, dim3
+from ptxgen.diagnostics.text import counted
+from ptxgen.errors import CompileError, InputError, LaunchError
+from ptxgen.ptx.targets import Target
+from ptxgen.verify import Budgets, Verifier
+from ptxgen.verify.inputs.arguments import read_arguments
+from ptxgen.verify.inputs.kernels import Kernel, compile_kernel, find_kernel
+from ptxgen.verify.inputs.program import read_ptx, read_source
+from ptxgen.verify.report import Report
+
+__all__ = ["verify_file"]
+
+
+def verify_file(
+    path: str | os.PathLike[str],
+    *,
+    grid: int | Dim3,
+    block: int | Dim3,
+    arguments: Sequence[str | int | float] = (),
+    kernel: str | None = None,
+    cluster: int | Dim3 | None = None,
+    shared_bytes: int = 0,
+    arch: str | None = None,
+    defines: Sequence[str] = (),
+    include_dirs: Sequence[str | os.PathLike[str]] = (),
+    budgets: Budgets | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    timeline: bool = False,
+) -> Report:
+    """What `ptxgen verify` does. `arguments` are written as for `--arg`.
+
+    `progress` is told the steps so far and the schedule. Raises `InputError` or `UnavailableError`.
+    """
+    target = Target.parse(arch) if arch else None
+    found = _load(Path(path), kernel, target, defines, [*map(Path, include_dirs)])
+    binary = found.binary
+    verifier = Verifier(binary.target, budgets=budgets or Budgets(), progress=progress, timeline=timeline)
+    untouched = verifier.verification
+    # Cooperative groups find the grid barrier through these registers, which only such a launch fills.
+    cooperative = "%envreg" in binary.ptx
+    try:
+        values = read_arguments(found, [*map(str, arguments)], verifier)
+        verifier.launch(Launch(binary, found.entry, grid, block, values, cluster, shared_bytes, cooperative))
+    except LaunchError as error:
+        if verifier.verification == untouched:
+            raise InputError(error.message, path=path, help=error.help) from None
+    blocks, threads = (math.prod(dim3(size)) for size in (grid, block))
+    subject = f"{found.name} on {binary.target}, {counted(blocks, 'block')} of {counted(threads, 'thread')}"
+    return Report(subject, verifier.verification, verifier.timelines)
+
+
+def _load(
+    path: Path, kernel: str | None, target: Target | None, defines: Sequence[str], folders: Sequence[Path]
+) -> Kernel:
+    try:
+        if path.suffix.lower() != ".ptx":
+            return compile_kernel(read_source(path, target, defines, folders), kernel)
+        if defines or folders:
+            raise InputError("-D and -I have no effect on PTX", path=path, help="verify the .cu file instead")
+        return find_kernel(read_ptx(path, target), kernel)
+    except CompileError as error:  # its exit status would read as a fault
+        raise InputError(error.message, path=error.path, line=error.line, help=error.help) from None

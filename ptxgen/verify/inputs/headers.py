@@ -1,0 +1,86 @@
+"""Stand-ins for the standard headers, which NVRTC lacks.
+
+Most lean on libcu++, so that a type is the same one whichever header names it.
+"""
+
+from __future__ import annotations
+
+_FROM_LIBCUXX = (
+    "array bit cfloat climits complex concepts cstddef cstdint limits optional ratio span tuple type_traits "
+    "utility variant"
+)
+_AS_STD = "namespace cuda { namespace std {} }\nnamespace std { using namespace ::cuda::std; }\n"
+# NVRTC has what device code can use from these built in.
+_BUILT_IN = {
+    "cassert": "",
+    "cstdio": "printf size_t",
+    "cstdlib": "abs labs llabs malloc free size_t",
+    "cstring": "memcpy memset size_t",
+    "initializer_list": "",
+    "new": "",
+    "cmath": (
+        "abs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs "
+        "fdim floor fma fmax fmin fmod frexp hypot isfinite isinf isnan ldexp lgamma llrint llround log "
+        "log10 log1p log2 lrint lround modf nearbyint nextafter pow remainder rint round scalbn signbit sin "
+        "sinh sqrt tan tanh tgamma trunc"
+    ),
+}
+_MACROS = {
+    "cstddef": {"offsetof(type, member)": "((size_t)&((type*)0)->member)"},
+    "cstdint": {
+        f"{sign}INT{bits}_C(value)": f"value{'##' * bool(sign or suffix)}{sign}{suffix}"
+        for sign in ("", "U")
+        for bits, suffix in {8: "", 16: "", 32: "", 64: "LL"}.items()
+    },
+    "cstdlib": {"EXIT_SUCCESS": "0", "EXIT_FAILURE": "1"},
+    "cmath": {
+        "INFINITY": "__builtin_huge_valf()",
+        "HUGE_VALF": "__builtin_huge_valf()",
+        "HUGE_VAL": "__builtin_huge_val()",
+        "NAN": '__builtin_nanf("")',
+        "M_E": "2.718281828459045",
+        "M_LOG2E": "1.4426950408889634",
+        "M_LN2": "0.6931471805599453",
+        "M_LN10": "2.302585092994046",
+        "M_PI": "3.141592653589793",
+        "M_PI_2": "1.5707963267948966",
+        "M_2_SQRTPI": "1.1283791670955126",
+        "M_SQRT2": "1.4142135623730951",
+        "M_SQRT1_2": "0.7071067811865476",
+    },
+}
+_C_NAMES = ("assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
+
+_ALGORITHM = """#pragma once
+namespace std {
+template <class T> __device__ constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
+template <class T> __device__ constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
+template <class T> __device__ constexpr const T& clamp(const T& a, const T& low, const T& high) {
+  return std::min(std::max(a, low), high);
+}
+}
+"""
+
+# What nvcc's own first include makes visible in every file.
+IMPLICIT = "ptxgen_implicit.h"
+_IMPLICIT = """#include <climits>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+"""
+
+
+def stand_ins() -> dict[str, str]:
+    """The text of each header by its name."""
+    headers = {name: f"#include <cuda/std/{name}>\n{_AS_STD}" for name in _FROM_LIBCUXX.split()}
+    for name, members in _BUILT_IN.items():
+        headers[name] = "".join(f"namespace std {{ using ::{member}; }}\n" for member in members.split())
+    for name, macros in _MACROS.items():
+        for macro, value in macros.items():
+            headers[name] += f"#ifndef {macro.partition('(')[0]}\n#define {macro} {value}\n#endif\n"
+    headers |= {f"{name}.h": f"#include <c{name}>\n" for name in _C_NAMES}
+    return headers | {"stdbool.h": "", "algorithm": _ALGORITHM, IMPLICIT: _IMPLICIT}

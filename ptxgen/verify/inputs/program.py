@@ -1,0 +1,97 @@
+"""Compiling anyone's `.cu` file, or reading their `.ptx` file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ptxgen.backend import Binary
+from ptxgen.cuda.compiler import Source, compile_source
+from ptxgen.errors import CompileError, InputError, UnavailableError
+from ptxgen.files import read_text
+from ptxgen.ptx.targets import Target
+from ptxgen.verify.inputs import headers, tools
+
+DEFAULT_TARGET = Target(90, "a")
+OLDEST_TARGET = Target(70)
+
+_SIZE_LIMIT = 64 << 20
+_MACRO = re.compile(r"[A-Za-z_]\w*(?:\([\w,. ]*\))?(?:=.*)?")
+_TARGET = re.compile(r"^\s*\.target\s+(sm_(\d+)[af]?)", re.M)
+_MISSING_HEADER = re.compile(r'cannot open source file "([^"]*)"')
+_HOST_CODE = re.compile(r"<<<|\b__host__\b|\bmain\s*\(|\bcuda[A-Z]\w*\s*\(")
+_NVCC_HELP = (
+    "install nvcc (`pip install nvidia-cuda-nvcc`, with g++), or hide host code and system headers behind "
+    "`#ifndef __CUDACC_RTC__`, or verify the output of `nvcc -ptx -lineinfo`"
+)
+
+
+def _checked(target: Target) -> Target:
+    if target < OLDEST_TARGET:
+        raise InputError(f"{target} has no formal memory model", help=f"use {OLDEST_TARGET} or later")
+    return target
+
+
+def read_ptx(path: Path, target: Target | None) -> Binary:
+    text = read_text(path, limit=_SIZE_LIMIT)
+    if not (declared := _TARGET.search(text)):
+        raise InputError("the file has no `.target`, so it is not a PTX module", path=path)
+    if target is None:
+        target = OLDEST_TARGET if int(declared[2]) < OLDEST_TARGET.number else Target.parse(declared[1])
+    return tools.assemble(Binary(str(path), _checked(target), text))
+
+
+def read_source(
+    path: Path, target: Target | None, defines: Sequence[str], include_dirs: Sequence[Path]
+) -> Source:
+    for define in defines:
+        if not _MACRO.fullmatch(define):
+            raise InputError(f"`-D {define}` does not define a macro", help="write -D NAME or -D NAME=VALUE")
+    for folder in include_dirs:
+        if not folder.is_dir():
+            raise InputError("this include folder does not exist", path=folder)
+    return Source(
+        str(path),
+        read_text(path, limit=_SIZE_LIMIT),
+        _checked(target or DEFAULT_TARGET),
+        options=tuple(f"-D{define}" for define in defines),
+        include_dirs=tuple(map(str, include_dirs)),
+    )
+
+
+def compile_anything(source: Source) -> Binary:
+    """With NVRTC where it can, since that is fast and needs no toolkit; else with nvcc."""
+    try:
+        return _compile_with_nvrtc(source)
+    except (CompileError, UnavailableError) as error:
+        refusal = error
+    if refusal.message.startswith("ptxas"):
+        raise refusal
+    needs_nvcc = _MISSING_HEADER.search(refusal.message) or _HOST_CODE.search(source.text)
+    if nvcc := tools.find("nvcc"):
+        try:
+            return tools.compile_with_nvcc(nvcc, source)
+        except UnavailableError:
+            if needs_nvcc and isinstance(refusal, CompileError):
+                raise
+    elif needs_nvcc and isinstance(refusal, CompileError):
+        raise UnavailableError(
+            f"NVRTC cannot compile this, and there is no nvcc: {refusal.message.splitlines()[0]}",
+            path=refusal.path,
+            line=refusal.line,
+            help=f"name the folders of your own headers with -I. Otherwise {_NVCC_HELP}",
+        )
+    raise refusal
+
+
+def _compile_with_nvrtc(source: Source) -> Binary:
+    source = replace(source, headers=headers.stand_ins(), options=("-default-device", *source.options))
+    try:
+        return compile_source(source)
+    except CompileError as error:
+        if "is undefined" not in error.message:
+            raise
+    # Only now, because files that are written for NVRTC define these names themselves.
+    return compile_source(replace(source, options=(f"--pre-include={headers.IMPLICIT}", *source.options)))

@@ -1,0 +1,19 @@
+"""A verdict with what it takes to show it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ptxgen.diagnostics.verdict import Verification
+from ptxgen.verify.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Report:
+    """`subject` says in a line what was checked. `sources` holds the text of paths that are not on disk."""
+
+    subject: str
+    verification: Verification
+    timelines: Sequence[Timeline] = ()
+    sources: Mapping[str, str] = field(default_factory=dict)
