@@ -1,0 +1,111 @@
+"""Judges an instruction by the table. One verdict serves all targets and versions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ptxgen.ptx.availability import TABLE_VERSION, Availability
+from ptxgen.ptx.check import names, operands, qualifiers
+from ptxgen.ptx.check.shapes import UNKNOWN, Binder, Shape, of_constraint, shape_of
+from ptxgen.ptx.check.verdict import Fault, Limit, Need, Problem, Verdict
+from ptxgen.ptx.check.wording import subject
+from ptxgen.ptx.effects import ranges
+from ptxgen.ptx.matching import Match, matches
+from ptxgen.ptx.registers import SPECIAL_REGISTERS
+from ptxgen.ptx.scope import Scope
+from ptxgen.ptx.syntax import Instruction
+from ptxgen.ptx.table.model import Facts
+
+__all__ = ["Fault", "Limit", "Need", "Problem", "Shape", "Verdict", "check", "of_constraint"]
+
+_TYPED_FLOATS = Availability.parse("<sm_100").targets
+
+
+def check(instruction: Instruction, scope: Scope, bind: Binder = lambda _: UNKNOWN) -> Verdict:
+    """`bind` says what each `%N` is. Whatever is unknown is taken to be right."""
+    shapes = tuple([shape_of(operand, scope, bind) for operand in instruction.operands])
+    guard = shape_of(instruction.guard.predicate, scope, bind) if instruction.guard else UNKNOWN
+    return _check(instruction.opcode, instruction.qualifiers, shapes, guard)
+
+
+@functools.lru_cache(maxsize=8192)
+def _check(opcode: str, words: tuple[str, ...], shapes: tuple[Shape, ...], guard: Shape) -> Verdict:
+    candidates = matches(opcode, words)
+    if not candidates:
+        pasted = any("%" in word for word in (opcode, *words[:1]))
+        return Verdict() if pasted else Verdict((names.unknown_instruction(opcode, words),))
+    verdicts = (_judge(match, opcode, words, shapes) for match in candidates)
+    best = min(verdicts, key=lambda verdict: len(verdict.problems))
+    return replace(best, problems=(*best.problems, *operands.guard_mismatch(guard)))
+
+
+def _judge(match: Match, opcode: str, words: tuple[str, ...], shapes: tuple[Shape, ...]) -> Verdict:
+    facts = match.facts | _operand_facts(match, shapes)
+    needs = tuple(_needs(match, facts, shapes))
+    if any(need.availability.version > TABLE_VERSION for need in needs):
+        return Verdict(needs=needs)
+    if match.misfits:
+        return Verdict(tuple(qualifiers.misfits(match, opcode, words)))
+    if refused := next(qualifiers.combinations(match, facts, words), None):
+        return Verdict((refused,))
+    if match.has_unknown_qualifier:
+        return Verdict(needs=needs)
+    limits = tuple(_limits(match, facts, len(shapes)))
+    problems = (
+        *_operand_problems(match, shapes),
+        *_bad_immediates(limits, shapes),
+        *qualifiers.nonstandard(match, facts, words),
+    )
+    return Verdict(problems, needs, limits)
+
+
+def _operand_facts(match: Match, shapes: tuple[Shape, ...]) -> set[str]:
+    facts = set()
+    for parameter, shape in zip(match.parameters(len(shapes)), shapes, strict=False):
+        kind = "immediate" if shape.is_immediate else shape.kind
+        held = shape.parts[0] if shape.kind == "negated" else shape
+        details = (kind, shape.value, held.type and held.type.name)
+        facts.add(f"@{parameter.role}")
+        facts.update(f"@{parameter.role}={detail}" for detail in details if detail is not None)
+    return facts
+
+
+def _needs(match: Match, facts: Facts, shapes: tuple[Shape, ...]) -> Iterator[Need]:
+    for clause in match.entry.since:
+        doubtful = match.has_unknown_qualifier and any(term.negated for term in clause.condition)
+        if clause.condition.holds(facts) and not doubtful:
+            feature = subject(match.entry.name, clause.condition.witnesses(facts))
+            if len(clause.condition) == 1 and clause.condition[0].negated:
+                feature += f" without `{clause.condition[0].choices[0]}`"
+            yield Need(feature, clause.value)
+    for shape in shapes:
+        if shape.kind == "special":
+            yield Need(f"`{shape.name}`", SPECIAL_REGISTERS[shape.name].since)
+
+
+def _operand_problems(match: Match, shapes: tuple[Shape, ...]) -> Iterator[Problem]:
+    problems = list(operands.mismatches(match, shapes))
+    if problems:
+        untyped = list(operands.mismatches(match, [shape.untyped() for shape in shapes]))
+        everywhere = {problem.operand for problem in untyped if problem.fault is Fault.OPERAND}
+        for problem in problems:
+            only_typed = problem.fault is Fault.OPERAND and problem.operand not in everywhere
+            yield replace(problem, targets=_TYPED_FLOATS) if only_typed else problem
+
+
+def _limits(match: Match, facts: Facts, count: int) -> Iterator[Limit]:
+    parameters = match.parameters(count)
+    for index, parameter in enumerate(parameters if len(parameters) == count else ()):
+        accepted, legal = ranges(match.entry, parameter.role, facts)
+        if legal is not None:
+            role = parameter.role.replace("_", " ")
+            yield Limit(index, f"the {role} of `{match.entry.name}`", accepted, legal)
+
+
+def _bad_immediates(limits: tuple[Limit, ...], shapes: tuple[Shape, ...]) -> Iterator[Problem]:
+    for limit in limits:
+        value = shapes[limit.operand].value
+        if value is not None and limit.refuses(value):
+            yield Problem(Fault.IMMEDIATE, limit.complaint(value), operand=limit.operand)

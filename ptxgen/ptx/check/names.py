@@ -1,0 +1,101 @@
+"""Names and qualifiers that the table does not know: a slip, or something newer?"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+from ptxgen.ptx import table
+from ptxgen.ptx.availability import TABLE_VERSION, either
+from ptxgen.ptx.check.verdict import Fault, Problem
+from ptxgen.ptx.check.wording import near_miss, nearest
+from ptxgen.ptx.effects import effects, reads, writes
+from ptxgen.ptx.matching import Match
+from ptxgen.ptx.registers import SPECIAL_REGISTERS, special_register
+from ptxgen.ptx.scope import Scope
+from ptxgen.ptx.syntax import Instruction, Name
+from ptxgen.ptx.table.model import pattern_of
+
+_MAY_BE_NEWER = f"PTX ISA {TABLE_VERSION} does not define it, but a later version may"
+
+
+def is_known_qualifier(word: str) -> bool:
+    return word in table.vocabulary() or pattern_of(word) in table.vocabulary()
+
+
+def unknown_instruction(opcode: str, qualifiers: tuple[str, ...]) -> Problem:
+    family = [name for name in table.spellings() if name.startswith(f"{opcode}.")]
+    written = ".".join((opcode, *qualifiers[:1])) if family else opcode
+    message = f"`{written}` is not a PTX instruction"
+    if meant := _misspelt_name((opcode, *qualifiers)):
+        return Problem(Fault.NAME, message, f"did you mean `{meant}`?")
+    if family and (not qualifiers or is_known_qualifier(f".{qualifiers[0]}")):
+        present = [name for name in family if set(name.split(".")) <= {opcode, *qualifiers}]
+        choices = either(f"`{name}`" for name in present or family)
+        return Problem(Fault.NAME, message, f"the name comes first and in one piece: {choices}")
+    guess = nearest(written, table.spellings())
+    help = f"{_MAY_BE_NEWER}; the nearest is `{guess}`" if guess else _MAY_BE_NEWER
+    return Problem(Fault.NAME, message, help, may_be_newer=True)
+
+
+def unknown_qualifier(match: Match, words: tuple[str, ...], index: int) -> Problem:
+    """`words` are the opcode and its qualifiers, and `index` counts the latter."""
+    word = f".{words[index + 1]}"
+    longer = [name for name in table.spellings() if name.count(".") == index + 1]
+    siblings = [name for name in longer if name.startswith(".".join(words[: index + 1]) + ".")]
+    if meant := near_miss(word, (name[name.rindex(".") :] for name in siblings)):
+        name = ".".join(words[: index + 1])
+        help = f"did you mean `{name}{meant}`?"
+        return Problem(Fault.NAME, f"`{name}{word}` is not a PTX instruction", help, qualifier=index)
+    message = f"`{word}` is not a PTX qualifier"
+    own = {choice for form in match.entry.forms for slot in form.slots for choice in slot.words}
+    if re.fullmatch(r"\.(?:[usbf]|v)\d+", word):  # widths come from a closed set
+        alike = [
+            choice
+            for choice in sorted(own, key=lambda c: (len(c), c))
+            if pattern_of(choice) == pattern_of(word)
+        ]
+        return Problem(Fault.QUALIFIER, message, f"write {either(alike)}" if alike else None, qualifier=index)
+    spelled_out = {
+        choice.replace("#", number) for choice in own for number in re.findall(r"\d+", word) or "#"
+    }
+    meant = (
+        near_miss(word, own | spelled_out) or _punctuated(word, own) or near_miss(word, table.vocabulary())
+    )
+    if meant and pattern_of(meant) != pattern_of(word):  # another number may be a new size or shape
+        return Problem(Fault.QUALIFIER, message, f"did you mean `{meant}`?", qualifier=index)
+    guess = meant or nearest(word, own)
+    help = f"{_MAY_BE_NEWER}; the nearest is `{guess}`" if guess else _MAY_BE_NEWER
+    return Problem(Fault.QUALIFIER, message, help, qualifier=index, may_be_newer=True)
+
+
+def undeclared(
+    instructions: Iterable[Instruction], scope: Scope, labels: Collection[str]
+) -> Iterator[tuple[Name, str, str | None]]:
+    """The first use of each name that nothing declares, with a message and a remedy."""
+    seen = {"WARP_SZ", *labels}
+    for instruction in instructions:
+        for leaf in (*writes(instruction), *reads(instruction)):
+            if not isinstance(leaf, Name) or leaf.text in seen or "%" in leaf.text[1:]:
+                continue
+            seen.add(leaf.text)
+            if leaf.text not in scope and special_register(leaf.text) is None:
+                is_label = effects(instruction).branches and leaf == instruction.operands[-1]
+                meant = near_miss(leaf.text, labels if is_label else [*scope.names(), *SPECIAL_REGISTERS])
+                message = f"there is no label `{leaf.text}`" if is_label else f"`{leaf.text}` is not declared"
+                yield leaf, message, f"did you mean `{meant}`?" if meant else None
+
+
+def _misspelt_name(words: tuple[str, ...]) -> str | None:
+    for length in range(min(len(words), 4), 0, -1):
+        names = [name for name in table.spellings() if name.count(".") == length - 1]
+        written = ".".join(words[:length])
+        if meant := near_miss(written, names) or _punctuated(written, set(table.spellings())):
+            return meant
+    return None
+
+
+def _punctuated(word: str, known: set[str]) -> str | None:
+    """The known word that differs only in its dots, colons and underscores."""
+    letters = re.sub(r"[\W_]", "", word.lower())
+    return next((other for other in sorted(known) if re.sub(r"[\W_]", "", other.lower()) == letters), None)

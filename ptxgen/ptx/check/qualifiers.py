@@ -1,0 +1,94 @@
+"""Checks of an instruction's qualifiers, and of the table's rules about their combinations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ptxgen.ptx import table
+from ptxgen.ptx.check import names
+from ptxgen.ptx.check.verdict import Fault, Problem
+from ptxgen.ptx.check.wording import any_of, phrase, subject
+from ptxgen.ptx.matching import Match
+from ptxgen.ptx.table.model import Facts
+
+
+def misfits(match: Match, opcode: str, qualifiers: tuple[str, ...]) -> list[Problem]:
+    """Qualifiers that have no place, or else the places that are left empty."""
+    unknown = [index for index in match.strays if not names.is_known_qualifier(f".{qualifiers[index]}")]
+    if unknown:
+        return [names.unknown_qualifier(match, (opcode, *qualifiers), index) for index in unknown]
+    if match.strays:
+        return [_stray(match, f".{qualifiers[index]}", index) for index in match.strays]
+    name = match.entry.name
+    return [Problem(Fault.QUALIFIER, f"`{name}` needs {any_of(slot.words)}") for slot in match.missing]
+
+
+def combinations(match: Match, facts: Facts, qualifiers: tuple[str, ...]) -> Iterator[Problem]:
+    name = match.entry.name
+    for condition in match.entry.refused:
+        if condition.holds(facts):
+            *others, last = involved = condition.witnesses(facts)
+            message = f"{subject(name, others)} cannot take {phrase(last)}"
+            yield Problem(Fault.QUALIFIER, message, "remove one of them", _index(involved, qualifiers))
+    for need in match.entry.needs:
+        if need.condition.holds(facts) and not need.value.holds(facts) and not match.has_unknown_qualifier:
+            involved = need.condition.witnesses(facts)
+            on_operands = any(fact.startswith("@") for fact in (*involved, *need.value.choices))
+            message = f"{subject(name, involved)} needs {any_of(need.value.choices)}"
+            if rivals := _rivals(match, need.value.choices):
+                message = (
+                    f"{subject(name, [f for f in involved if f != rivals[0]])} cannot take `{rivals[0]}`"
+                )
+            help = f"it takes {any_of(need.value.choices)}" if rivals else None
+            fault = Fault.OPERAND if on_operands else Fault.QUALIFIER
+            yield Problem(fault, message, help, _index([*involved, *rivals], qualifiers))
+
+
+def nonstandard(match: Match, facts: Facts, qualifiers: tuple[str, ...]) -> Iterator[Problem]:
+    name = match.entry.name
+    for condition in match.entry.nonstandard:
+        if condition.holds(facts):
+            involved = condition.witnesses(facts)
+            message = f"the ISA does not define {subject(name, involved)}"
+            help = "ptxas lets it pass today, but promises nothing about it"
+            yield Problem(Fault.NONSTANDARD, message, help, _index(involved, qualifiers))
+    if qualifiers.count("sync") > 1:
+        yield Problem(Fault.NONSTANDARD, "`.sync` is written twice", "remove one", qualifiers.index("sync"))
+
+
+def _stray(match: Match, word: str, index: int) -> Problem:
+    name = match.entry.name
+    slots = [slot for slot in match.form.slots if slot.takes(word)]
+    rival = next((other for slot, other in match.filled if slot in slots), None)
+    if rival == word:
+        message, help = f"`{word}` is written twice", "remove one"
+    elif rival:
+        message, help = f"`{name}` takes only one of `{rival}` and `{word}`", "remove one"
+    elif slots and slots[0].leads:
+        message, help = f"`{word}` is out of place", f"it must follow the name, as in `{name}{word}`"
+    elif slots:
+        message, help = f"`{word}` is out of order", "the destination's comes before the source's"
+    else:
+        elsewhere = any(slot.takes(word) for form in match.entry.forms for slot in form.slots)
+        message = f"{'this form of ' if elsewhere else ''}`{name}` does not take `{word}`"
+        help = f"it needs {any_of(match.missing[0].words)}" if match.missing else _alternatives(match, word)
+    return Problem(Fault.QUALIFIER, message, help, index)
+
+
+def _alternatives(match: Match, word: str) -> str:
+    for category in ("order", "scope", "space"):
+        own = [choice for slot in match.form.slots if slot.label == category for choice in slot.words]
+        if own and word in table.sets()[category]:
+            return f"it takes {any_of(own)}"
+    return "remove it"
+
+
+def _rivals(match: Match, choices: tuple[str, ...]) -> list[str]:
+    """The qualifiers that sit where one of the choices would have to."""
+    return [word for slot, word in match.filled if choices[0] in slot.words]
+
+
+def _index(facts: Iterable[str], qualifiers: tuple[str, ...]) -> int | None:
+    """Where the last of these facts is written."""
+    words = [fact.rpartition("=")[2][1:] for fact in facts]
+    return next((qualifiers.index(word) for word in reversed(words) if word in qualifiers), None)

@@ -1,0 +1,155 @@
+"""What an instruction reads, writes and does, by the table."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ptxgen.ptx import table
+from ptxgen.ptx.matching import Match, best_match
+from ptxgen.ptx.registers import special_register
+from ptxgen.ptx.syntax import Address, Expression, Group, Instruction, Name, Operand, Placeholder, Vector
+from ptxgen.ptx.table.model import Entry, Facts, Parameter, Range, holding
+
+Leaf = Name | Placeholder
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """How an instruction uses one operand. `read` and `written` speak of registers, `space` of an address."""
+
+    role: str = ""
+    read: bool = True
+    written: bool = False
+    space: str | None = None
+    type: str | None = None
+    legal: Range | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Effects:
+    """`order` and `scope` have their defaults applied. A weak load has no side effect."""
+
+    name: str
+    known: bool
+    operands: tuple[Use, ...]
+    reads_memory: bool = False
+    writes_memory: bool = False
+    order: str | None = None
+    scope: str | None = None
+    waits: bool = False
+    is_fence: bool = False
+    is_barrier: bool = False
+    is_atomic: bool = False
+    is_async: bool = False
+    is_convergent: bool = False
+    is_aligned: bool = False
+    reads_volatile_register: bool = False
+    sets_carry: bool = False
+    uses_carry: bool = False
+    branches: bool = False
+    ends_flow: bool = False
+    has_side_effect: bool = False
+
+
+def effects(instruction: Instruction) -> Effects:
+    """Answers for a malformed instruction too, by the form that it comes closest to."""
+    operands = instruction.operands
+    source = operands[-1] if operands else None
+    register = special_register(source.text) if isinstance(source, Name) else None
+    volatile = register is not None and register.is_volatile
+    returns = instruction.opcode == "call" and len(operands) > 1 and isinstance(operands[0], Group)
+    return _effects(instruction.opcode, instruction.qualifiers, len(operands), volatile, returns)
+
+
+def reads(instruction: Instruction) -> tuple[Leaf, ...]:
+    """The registers and names that it reads: its guard, its sources and the parts of its addresses."""
+    found = [instruction.guard.predicate] if instruction.guard else []
+    for operand, use in zip(instruction.operands, effects(instruction).operands, strict=True):
+        if use.read or isinstance(operand, Address):
+            found += leaves(operand)
+    return tuple(found)
+
+
+def writes(instruction: Instruction) -> tuple[Leaf, ...]:
+    """The registers that it writes."""
+    found: list[Leaf] = []
+    for operand, use in zip(instruction.operands, effects(instruction).operands, strict=True):
+        if use.written and not isinstance(operand, Address):
+            found += leaves(operand)
+    return tuple(found)
+
+
+def leaves(operand: Operand) -> Iterator[Leaf]:
+    """The names and placeholders in an operand, without the sink `_`."""
+    match operand:
+        case Placeholder():
+            yield operand
+        case Name(text) if text != "_":
+            yield operand
+        case Vector(parts) | Group(parts) | Address(parts) | Expression(_, parts):
+            for part in parts:
+                if isinstance(part, Placeholder):  # spares a generator for each of a hundred elements
+                    yield part
+                else:
+                    yield from leaves(part)
+
+
+def ranges(entry: Entry, role: str, facts: Facts) -> tuple[Range | None, Range | None]:
+    """The immediates that ptxas accepts for an operand, and the values that the ISA defines."""
+    accepted = dict(holding(entry.accepted, facts)).get(role)
+    return accepted, dict(holding(entry.legal, facts)).get(role, accepted)
+
+
+@functools.lru_cache(maxsize=4096)
+def _effects(opcode: str, qualifiers: tuple[str, ...], count: int, volatile: bool, returns: bool) -> Effects:
+    match = best_match(opcode, qualifiers, count)
+    if match is None or match.entry.depth == "newer":
+        return Effects(opcode, known=False, operands=(Use(),) * count)
+    uses = [_use(match, parameter) for parameter in match.parameters(count)] + [Use()] * count
+    if returns:
+        uses[0] = Use("results", read=False, written=True)
+    does = set(holding(match.entry.does, match.facts))
+    order = _setting(match, "order")
+    return Effects(
+        name=match.entry.name,
+        known=True,
+        operands=tuple(uses[:count]),
+        reads_memory="read" in does,
+        writes_memory="write" in does,
+        order=order,
+        scope=_setting(match, "scope"),
+        waits="wait" in does,
+        is_fence="fence" in does,
+        is_barrier="barrier" in does,
+        is_atomic="atomic" in does,
+        is_async="async" in does,
+        is_convergent="convergent" in does,
+        is_aligned="aligned" in does or "aligned" in qualifiers,
+        reads_volatile_register=volatile,
+        sets_carry="set-carry" in does,
+        uses_carry="use-carry" in does,
+        branches="branch" in does,
+        ends_flow="end" in does,
+        has_side_effect=volatile or order not in (None, "weak") or bool(does - {"read"}),
+    )
+
+
+def _use(match: Match, parameter: Parameter) -> Use:
+    types = match.types(parameter)
+    space = match.space(parameter)
+    return Use(
+        role=parameter.role,
+        read=parameter.read,
+        written=parameter.written,
+        space=None if space == "generic" and match.has_unknown_qualifier else space,
+        type=types[0].name if types else None,
+        legal=ranges(match.entry, parameter.role, match.facts)[1],
+    )
+
+
+def _setting(match: Match, category: str) -> str | None:
+    """The order or scope that is written, else the default."""
+    candidates = (*(word for _, word in match.filled), *holding(match.entry.defaults, match.facts))
+    return next((word[1:] for word in candidates if word in table.sets()[category]), None)

@@ -1,0 +1,113 @@
+"""Fits an instruction's qualifiers and operands to the forms of its entry in the table."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+from ptxgen.ptx import table
+from ptxgen.ptx.table.model import Entry, Facts, Form, Parameter, Slot
+from ptxgen.ptx.types import TYPES, Type
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Match:
+    """`filled` pairs slots with their words. `strays` are the indices of qualifiers that found no slot."""
+
+    entry: Entry
+    form: Form
+    facts: Facts
+    filled: tuple[tuple[Slot, str], ...]
+    strays: tuple[int, ...]
+    missing: tuple[Slot, ...]
+    has_unknown_qualifier: bool
+
+    @property
+    def misfits(self) -> int:
+        return len(self.strays) + len(self.missing)
+
+    def word(self, label: str) -> str | None:
+        """The qualifier in the slot with that label, without its dot."""
+        return next((word[1:] for slot, word in self.filled if slot.label == label), None)
+
+    def parameters(self, count: int) -> list[Parameter]:
+        """The parameters that so many operands fill, or come closest to filling."""
+        present = [p for p in self.form.parameters if p.condition.holds(self.facts)]
+        spare = count - sum(not p.flags & {"optional", "many"} for p in present)
+        chosen = []
+        for parameter in present:
+            if parameter.flags & {"optional", "many"}:
+                taken = max(spare if "many" in parameter.flags else min(spare, 1), 0)
+                chosen += [parameter] * taken
+                spare -= taken
+            else:
+                chosen.append(parameter)
+        return chosen
+
+    def types(self, parameter: Parameter) -> list[Type]:
+        """The types that the operand may have: none if that is not known."""
+        names = (name if name in TYPES else self.word(name) for name in parameter.types)
+        found = [TYPES[name] for name in names if name in TYPES]
+        if "double" in parameter.flags:
+            return [TYPES[f"{half.name[0]}{2 * half.bits}"] for half in found]
+        return found
+
+    def space(self, parameter: Parameter) -> str | None:
+        """The state space of an address operand."""
+        if parameter.space in (None, "generic", "tmem"):
+            return parameter.space
+        space = self.word(parameter.space or "") or "generic"
+        return space if space == "shared::cluster" else space.partition("::")[0]
+
+
+@functools.lru_cache(maxsize=4096)
+def matches(opcode: str, qualifiers: tuple[str, ...]) -> tuple[Match, ...]:
+    """The forms that fit the qualifiers best. None at all if the name is not in the table."""
+    found = table.lookup((opcode, *qualifiers))
+    if found is None:
+        return ()
+    entry, length = found
+    fitted = [_fit(entry, form, opcode, qualifiers, length - 1) for form in entry.forms]
+    least = min(match.misfits for match in fitted)
+    return tuple(sorted((m for m in fitted if m.misfits == least), key=lambda m: len(m.strays)))
+
+
+def best_match(opcode: str, qualifiers: tuple[str, ...], count: int) -> Match | None:
+    """Of the forms that fit the qualifiers, the first that takes so many operands."""
+    return min(matches(opcode, qualifiers), key=lambda m: len(m.parameters(count)) != count, default=None)
+
+
+def _fit(entry: Entry, form: Form, opcode: str, qualifiers: tuple[str, ...], first: int) -> Match:
+    filled: list[tuple[int, str]] = []
+    strays = []
+    for index in range(first, len(qualifiers)):
+        word = f".{qualifiers[index]}"
+        if (position := _free_slot(form, filled, word, leading=index == first)) is not None:
+            filled.append((position, word))
+        elif "%" not in word:
+            strays.append(index)
+    unknown = any("%" in word for word in qualifiers)
+    used = {position for position, _ in filled}
+    missing = [slot for i, slot in enumerate(form.slots) if not (slot.optional or i in used or unknown)]
+    pairs = tuple((form.slots[position], word) for position, word in filled)
+    labelled = (f"{slot.label}={word}" for slot, word in pairs if slot.label)
+    facts = frozenset((opcode, *(f".{word}" for word in qualifiers), *labelled))
+    return Match(entry, form, facts, pairs, tuple(strays), tuple(missing), unknown)
+
+
+def _free_slot(form: Form, filled: list[tuple[int, str]], word: str, *, leading: bool) -> int | None:
+    sequence = _sequence(word)
+    after = max((i for i, other in filled if sequence and _sequence(other) == sequence), default=0)
+    for position in range(after, len(form.slots)):
+        slot = form.slots[position]
+        is_free = slot.repeats or all(position != taken for taken, _ in filled)
+        if is_free and slot.takes(word) and (leading or not slot.leads):
+            return position
+    return None
+
+
+def _sequence(word: str) -> str | None:
+    """Types keep their order among themselves, and so do state spaces."""
+    if word[1:] in TYPES:
+        return "type"
+    return "space" if word in table.sets()["space"] else None

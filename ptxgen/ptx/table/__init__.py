@@ -1,0 +1,83 @@
+"""The table of instruction forms. An entry is read from its `.isa` file when it is first asked for."""
+
+from __future__ import annotations
+
+import functools
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from ptxgen.ptx.table.model import Entry
+from ptxgen.ptx.table.reader import Sets, read_entry, read_sets
+
+_FOLDER = Path(__file__).parent
+_LONGEST_NAME = 5
+
+
+class _Paragraph(NamedTuple):
+    name: str
+    family: str
+    lines: list[str]
+
+
+def lookup(words: tuple[str, ...]) -> tuple[Entry, int] | None:
+    """The entry with the longest name that these words begin with, and how many words that name has."""
+    for length in range(min(len(words), _LONGEST_NAME), 0, -1):
+        if (spelling := ".".join(words[:length])) in _paragraphs():
+            return entry(spelling), length
+    return None
+
+
+@functools.cache
+def entry(spelling: str) -> Entry:
+    return read_entry(*_paragraphs()[spelling], sets())
+
+
+def spellings() -> list[str]:
+    """Every name of an instruction, aliases included."""
+    return list(_paragraphs())
+
+
+def entries() -> list[Entry]:
+    return [entry(spelling) for spelling, paragraph in _paragraphs().items() if spelling == paragraph.name]
+
+
+@functools.cache
+def sets() -> Sets:
+    """The named sets of qualifiers that all entries share."""
+    return read_sets(_lines(_FOLDER / "sets.txt"), {})
+
+
+@functools.cache
+def vocabulary() -> frozenset[str]:
+    """Every qualifier that some instruction takes, with its dot."""
+    texts = [line for paragraph in _paragraphs().values() for line in paragraph.lines]
+    in_forms = re.findall(r"(?<![\w.])\.\w[\w:#]*", " ".join(texts))
+    in_names = re.findall(r"\.\w[\w:]*", " ".join(_paragraphs()))
+    return frozenset(in_forms).union(in_names, *sets().values())
+
+
+@functools.cache
+def _paragraphs() -> dict[str, _Paragraph]:
+    found: dict[str, _Paragraph] = {}
+    for path in sorted(_FOLDER.glob("*.isa")):
+        common: list[str] = []
+        current: list[_Paragraph] = []
+        for line in _lines(path):
+            if line.startswith(("depth ", "let ")):
+                common.append(line)
+            elif line.startswith(" "):
+                for paragraph in current:
+                    paragraph.lines.append(line.strip())
+            else:
+                current = []
+                for name, *aliases in (word.split("=") for word in line.split()):
+                    current.append(found.setdefault(name, _Paragraph(name, path.stem, list(common))))
+                    found.update(dict.fromkeys(aliases, current[-1]))
+    return found
+
+
+def _lines(path: Path) -> list[str]:
+    """Without comments, and with each deeply indented line joined to the one before."""
+    text = re.sub(r"(?m)^ *# .*\n|  # .*", "", path.read_text(encoding="utf-8"))
+    return [line for line in re.sub(r"\n {6,}", " ", text).splitlines() if line]

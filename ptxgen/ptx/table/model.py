@@ -1,0 +1,127 @@
+"""What the instruction table holds. `table/README.md` describes the text that it is read from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from ptxgen.ptx.availability import Availability, either
+
+T = TypeVar("T")
+
+# What is true of one instruction: `add`, `.relaxed`, `dtype=.f32`, `@count`, `@state=sink`.
+Facts = frozenset[str]
+
+
+class Term(NamedTuple):
+    """Holds when one of the choices is a fact, or if negated when none is."""
+
+    choices: tuple[str, ...]
+    negated: bool
+
+    def holds(self, facts: Facts) -> bool:
+        return facts.isdisjoint(self.choices) == self.negated
+
+
+class Condition(tuple[Term, ...]):
+    def holds(self, facts: Facts) -> bool:
+        return all(term.holds(facts) for term in self)
+
+    def witnesses(self, facts: Facts) -> list[str]:
+        """The facts that make it hold."""
+        return [next(c for c in term.choices if c in facts) for term in self if not term.negated]
+
+
+@dataclass(frozen=True, slots=True)
+class When(Generic[T]):
+    value: T
+    condition: Condition
+
+
+def holding(clauses: Iterable[When[T]], facts: Facts) -> Iterator[T]:
+    return (clause.value for clause in clauses if clause.condition.holds(facts))
+
+
+@dataclass(frozen=True, slots=True)
+class Range:
+    """The values that a count, id or size may take."""
+
+    spans: tuple[range, ...]
+
+    def __contains__(self, value: int) -> bool:
+        return any(value in span for span in self.spans)
+
+    def __str__(self) -> str:
+        return either(map(_describe_span, self.spans))
+
+
+UNBOUNDED = 1 << 64
+
+
+def _describe_span(span: range) -> str:
+    if span.start == span[-1]:
+        return str(span.start)
+    multiple = f"a multiple of {span.step}" if span.step > 1 else ""
+    if span.start == -UNBOUNDED:
+        return multiple
+    if span.stop > UNBOUNDED:
+        return f"{multiple}, at least {span.start}" if multiple else f"at least {span.start}"
+    return f"{multiple} from {span.start} to {span[-1]}".strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """A place for one qualifier. In `words`, which keep their dot, `#` stands for any number."""
+
+    label: str
+    words: tuple[str, ...]
+    optional: bool
+    repeats: bool
+    leads: bool
+
+    def takes(self, word: str) -> bool:
+        return word in self.words or pattern_of(word) in self.words
+
+
+def pattern_of(word: str) -> str:
+    return re.sub(r"\d+", "#", word)
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """An operand of a form. `types` and `space` are names of types and spaces, or labels of slots."""
+
+    role: str
+    read: bool
+    written: bool
+    types: tuple[str, ...]
+    space: str | None
+    flags: frozenset[str]
+    condition: Condition
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Form:
+    slots: tuple[Slot, ...]
+    parameters: tuple[Parameter, ...]
+    text: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Entry:
+    """One instruction. Its clauses apply to all of its forms."""
+
+    name: str
+    family: str
+    depth: str
+    forms: tuple[Form, ...]
+    does: tuple[When[str], ...]
+    defaults: tuple[When[str], ...]
+    since: tuple[When[Availability], ...]
+    needs: tuple[When[Term], ...]
+    refused: tuple[Condition, ...]
+    nonstandard: tuple[Condition, ...]
+    accepted: tuple[When[tuple[str, Range]], ...]
+    legal: tuple[When[tuple[str, Range]], ...]
