@@ -13,6 +13,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, Self, TypeVar, cast
 
 from ptxgen.errors import PtxgenError
@@ -80,6 +81,25 @@ class Worker:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+class WorkerPool(ThreadPoolExecutor):
+    """A thread for each core, each with a child of its own. Leaving the block ends all work at once."""
+
+    def __init__(self) -> None:
+        super().__init__(usable_cores())
+        self._workers: dict[int, Worker] = {}
+
+    def worker(self) -> Worker:
+        """The calling thread's."""
+        if self._shutdown:
+            raise CancelledError
+        return self._workers.setdefault(threading.get_ident(), Worker())
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown(wait=False, cancel_futures=True)
+        for worker in list(self._workers.values()):
+            worker.stop()
 
 
 def usable_cores() -> int:

@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from ptxgen.cli.options import spec_argument
+from ptxgen.cli.output import format_option, show, show_json
+from ptxgen.gen import folder
+from ptxgen.workflows.emit import Emit, output_files
+from ptxgen.workflows.spec import generate_all
+
+
+@click.command("gen")
+@spec_argument
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="[default: generated/<SPEC's name>]",
+)
+@click.option("--emit", type=click.Choice(["cuda", "ptx", "cubin"]), default="cuda", show_default=True)
+@click.option("--check", is_flag=True, help="Write nothing, and fail if DIR is stale.")
+@format_option()
+def command(spec: Path, output: Path | None, emit: Emit, check: bool, output_format: str) -> None:
+    """Write a spec's kernels, headers and manifest."""
+    kernels = generate_all(spec)
+    files = output_files(kernels, emit)
+    output = output or Path("generated", spec.stem)
+    changes = folder.differences(output, files) if check else folder.write(output, files)
+    fallbacks = {kernel.stem: kernel.code.fallbacks for kernel in kernels if kernel.code.fallbacks}
+    if output_format == "json":
+        show_json({"folder": str(output), "files": sorted(files), "changes": changes, "fallbacks": fallbacks})
+    else:
+        for name, state in changes.items():
+            show(f"{state if check else 'removed' if state == 'obsolete' else 'wrote'} {output / name}")
+        for stem, notes in fallbacks.items():
+            show("\n".join(f"fallback in {stem}: {note}" for note in notes))
+        if not changes:
+            show(f"{output} is up to date")
+    if check and changes:
+        raise SystemExit(1)

@@ -1,0 +1,74 @@
+from __future__ import annotations
+
+import collections
+import textwrap
+from pathlib import Path
+
+import click
+
+from ptxgen.cli.options import kernel_option, spec_argument
+from ptxgen.cli.output import format_option, progress, show, show_json, wants_colour
+from ptxgen.diagnostics.text import render_text
+from ptxgen.workflows.run import Choice, Result, Runner
+from ptxgen.workflows.spec import generate_all, only
+
+_COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
+_STEPS = {"gpu": "GPU", "sim": "simulator"}
+
+
+@click.command("run")
+@spec_argument
+@click.option(
+    "--backend",
+    type=click.Choice(["auto", "gpu", "sim"]),
+    default="auto",
+    help="auto, the default, uses the simulator and also the GPU if there is one.",
+)
+@kernel_option
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed of the random inputs.")
+@format_option()
+def command(spec: Path, backend: Choice, names: tuple[str, ...], seed: int, output_format: str) -> None:
+    """Generate, lint, compile and execute a spec's kernels, and check their results."""
+    kernels = only(generate_all(spec), names)
+    runner = Runner(backend, seed)
+    results: list[Result] = []
+    with progress() as status:
+        status(f"checking {len(kernels)} kernels")
+        for result in runner.run(kernels):
+            results.append(result)
+            status(f"checked {len(results)} of {len(kernels)}")
+    counts = collections.Counter(result.status for result in results)
+    if output_format == "json":
+        device = runner.device.name if runner.device else None
+        show_json({"backend": runner.backend, "device": device, "results": [r.to_json() for r in results]})
+    else:
+        show("\n".join(map(_describe, results)))
+        show(f"\n{', '.join(f'{counts[status]} {status}' for status in _COLOURS)}. {_where(runner)}")
+    raise SystemExit(1 if counts["failed"] else 3 if backend != "auto" and not counts["passed"] else 0)
+
+
+def _where(runner: Runner) -> str:
+    if runner.device:
+        return f"Run on {runner.device.name}" + (" and on the simulator." if runner.simulate else ".")
+    if runner.backend == "none":
+        return "Generated and linted, but nothing was compiled or run."
+    return "Run on the simulator at small sizes, not on a GPU" + (
+        f" ({runner.missing})." if runner.missing else "."
+    )
+
+
+def _describe(result: Result) -> str:
+    kernel = result.kernel
+    lines = [f"fallback: {note}" for note in kernel.code.fallbacks] + list(result.warnings)
+    for name, step in result.steps.items():
+        state = "" if step.status == "passed" else f"{step.status}: "
+        lines.append(f"{_STEPS.get(name, name)}: {state}{step.message}")
+        if step.checked and name == result.backend:
+            lines += [f"not run: {what}" for what in step.checked.not_run] + step.checked.details.splitlines()
+    if result.diagnostics:
+        sources = {f"{kernel.stem}.cu": kernel.code.source}
+        lines.append(render_text(result.diagnostics, sources=sources, colour=wants_colour()))
+    status = click.style(f"{result.status:7}", fg=_COLOURS[result.status], bold=True)
+    return f"{status} {kernel.point.name} ({kernel.point.target})\n" + textwrap.indent(
+        "\n".join(lines), " " * 8
+    )

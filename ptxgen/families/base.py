@@ -1,0 +1,133 @@
+"""What a family supplies, and what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+
+from ptxgen.backend import Array, Backend, Binary, Launch
+from ptxgen.cuda.compiler import Source, compile_source
+from ptxgen.cuda.gpu import Gpu
+from ptxgen.errors import PtxgenError
+from ptxgen.gen.code import Code
+from ptxgen.gen.environment import render_point
+from ptxgen.gen.parameters import P, Point
+
+B = TypeVar("B", bound=Backend, covariant=True)
+
+
+class Mismatch(PtxgenError):
+    """A kernel ran, and its result is wrong."""
+
+
+@dataclass(frozen=True)
+class Job(Generic[P, B]):
+    """A compiled point on a backend. What it allocates is freed afterwards."""
+
+    point: Point[P]
+    code: Code
+    binary: Binary
+    backend: B
+    rng: np.random.Generator
+
+    @property
+    def parameters(self) -> P:
+        return self.point.parameters
+
+    def compile(self, template: str, **values: object) -> Binary:
+        """Build a companion of the kernel, such as a reference or a baseline, for the same target."""
+        text = render_point(template, self.point, **values)
+        return compile_source(Source(template.removesuffix(".j2"), text, self.point.target))
+
+    @property
+    def simulated(self) -> bool:
+        """The simulator is slow, so it gets the smallest launches that reach every path."""
+        return self.backend.name == "sim"
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A check that passed. `details` is printed below the summary, and `facts` go into the JSON."""
+
+    summary: str
+    not_run: tuple[str, ...] = ()
+    details: str = ""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of a benchmark. Each function measures once; the caller interleaves and repeats them.
+
+    `tune` never calls the baselines, so they should compile and allocate on first use.
+    """
+
+    name: str
+    unit: Literal["GB/s", "us", "cycles"]
+    measure: Callable[[], float]
+    baselines: Mapping[str, Callable[[], float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """What a caller passes: an array, or else a number. A dtype of None takes any array as its bytes."""
+
+    name: str
+    dtype: np.dtype[Any] | None
+    role: Literal["input", "output", "scalar"]
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A kernel ready to call, with any workspace that it needs.
+
+    `launch` takes a `Buffer` or a NumPy scalar for each operand, and raises `ValueError` where their sizes do
+    not fit. It may look at a buffer's size but not its address, and must pass on the very objects it got.
+    """
+
+    operands: tuple[Operand, ...]
+    launch: Callable[..., Launch]
+
+
+@dataclass(frozen=True)
+class Family(Generic[P]):
+    """Each family's package defines one, named `FAMILY`.
+
+    generate     raises `Refusal` for a point that it cannot express.
+    check        raises `Mismatch` for a wrong result, and `UnavailableError` where it cannot run at all.
+    bind         makes the kernel callable from Python.
+    cases        the benchmark, in order. A case's buffers may be freed once the next is asked for.
+    search       for `tune`: values of the keys that affect only speed.
+    header_only  the product is one header for all targets, and `Code.source` merely probes it.
+    race_free    False where the kernels race on purpose, so that they are simulated but not verified.
+    """
+
+    parameters: type[P]
+    generate: Callable[[Point[P]], Code]
+    check: Callable[[Job[P, Backend]], Checked]
+    bind: Callable[[Job[P, Backend]], Binding] | None = None
+    cases: Callable[[Job[P, Gpu]], Iterator[Case]] | None = None
+    search: Callable[[Point[P]], Mapping[str, Sequence[Any]]] | None = None
+    header_only: bool = False
+    race_free: bool = True
+
+
+def expect_equal(got: Array, expected: Array, what: str) -> None:
+    """Compare bit for bit, except that all NaNs are alike."""
+    got, expected = np.ascontiguousarray(got).ravel(), np.ascontiguousarray(expected).ravel()
+    if got.shape != expected.shape or got.itemsize != expected.itemsize:
+        raise Mismatch(f"{what}: got {got.size} {got.dtype}, expected {expected.size} {expected.dtype}")
+    bits = f"u{got.itemsize}"
+    differing = np.flatnonzero(got.view(bits) != expected.view(bits))
+    ours, theirs = got[differing], expected[differing]
+    with np.errstate(invalid="ignore"):
+        wrong = differing[(ours == ours) | (theirs == theirs)]
+    if wrong.size:
+        first = wrong[0]
+        raise Mismatch(
+            f"{what}: {wrong.size} of {got.size} elements are wrong; "
+            f"element {first} is {got[first]}, not {expected[first]}"
+        )

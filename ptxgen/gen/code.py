@@ -1,0 +1,52 @@
+"""What a family generates for one point, and how its kernels are launched."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A kernel parameter. `type` is C++, such as `const float*`."""
+
+    name: str
+    type: str
+    meaning: str = ""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A kernel's launch contract. A size that is known only at launch is a formula or a sentence."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    grid: int | str
+    block: int | str
+    shared_bytes: int | str = 0
+    cluster: int | None = None
+    cooperative: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "entry": self.name,
+            "parameters": [vars(parameter) for parameter in self.parameters],
+            "grid": self.grid,
+            "block": self.block,
+            "cluster": self.cluster,
+            "shared_bytes": self.shared_bytes,
+            "cooperative": self.cooperative,
+        }
+
+
+@dataclass(frozen=True)
+class Code:
+    """`source` compiles on its own. `header` is device code for users' own kernels.
+
+    `fallbacks` say what the target could not express, and what it got instead.
+    """
+
+    source: str
+    entries: tuple[Entry, ...] = ()
+    header: str | None = None
+    fallbacks: tuple[str, ...] = ()

@@ -1,0 +1,107 @@
+"""The sandboxed Jinja environment that our templates and users' templates share."""
+
+from __future__ import annotations
+
+import functools
+import re
+import textwrap
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from ptxgen.errors import InputError
+from ptxgen.gen.parameters import Point
+from ptxgen.ptx import builder
+from ptxgen.ptx.targets import Target
+from ptxgen.resources import TEMPLATES
+
+COLUMNS = 100
+# Ends each line inside an asm statement, until `_indented` knows the column that the statement begins in.
+_CONTINUED = "\x1f"
+
+
+def render(template: str, target: Target, *, folder: Path | None = None, **values: object) -> str:
+    """Render one of ours, or one in the user's `folder`. An error names the template's file and line."""
+    try:
+        text = _environment(folder).get_template(template).render(target=target, **values)
+    except jinja2.TemplateSyntaxError as error:
+        raise InputError(f"template error: {error.message}", path=error.filename, line=error.lineno) from None
+    except Exception as error:  # a template's expressions can raise anything
+        raise _located(error, template, folder) from None
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(_indented(text))).strip("\n") + "\n"
+
+
+def render_point(template: str, point: Point[Any], *, folder: Path | None = None, **values: object) -> str:
+    """As `render`, with `name`, `family` and every key of the point as variables."""
+    own = {"name": point.name, "family": point.family, **dict(point.parameters)}
+    return render(template, point.target, folder=folder, **(own | values))
+
+
+@functools.cache
+def _environment(folder: Path | None) -> jinja2.Environment:
+    ours = jinja2.FileSystemLoader(TEMPLATES)
+    theirs = [jinja2.FileSystemLoader(folder, encoding="utf-8-sig")] if folder else []
+    environment = ImmutableSandboxedEnvironment(
+        loader=jinja2.ChoiceLoader([*theirs, ours]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals.update(asm=_asm, supports=_supports, require=_require)
+    environment.filters.update(comment=_comment)
+    return environment
+
+
+@jinja2.pass_context
+def _asm(context: Context, snippet: str, target: Target | None = None) -> str:
+    return builder.asm(snippet, target or context["target"]).replace("\n", _CONTINUED)
+
+
+@jinja2.pass_context
+def _supports(context: Context, snippet: str, target: Target | None = None) -> bool:
+    return builder.supports(snippet, target or context["target"])
+
+
+def _require(condition: object, message: str) -> str:
+    if not condition:
+        raise InputError(message)
+    return ""
+
+
+def _comment(text: object, lead: str = "", indent: int = 0) -> str:
+    """Any text as `//` lines, wrapped under `lead`. It cannot end the comment, or continue it with `\\`."""
+    words = "".join(c if c.isprintable() and c != "\\" else " " for c in str(text)).replace("??/", "?? /")
+    margin = " " * indent + "// "
+    lines = textwrap.wrap(
+        " ".join(words.split()),
+        COLUMNS,
+        initial_indent=margin + lead,
+        subsequent_indent=margin + " " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return "\n".join(lines or [(margin + lead).rstrip()]).lstrip()
+
+
+def _indented(text: str) -> Iterator[str]:
+    for line in text.split("\n"):
+        margin = line[: len(line) - len(line.lstrip(" \t"))]
+        yield line.rstrip().replace(_CONTINUED, "\n" + margin)
+
+
+def _located(error: Exception, template: str, folder: Path | None) -> InputError:
+    """Blame the innermost line of the user's templates, or else of ours. Jinja puts them in the traceback."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.endswith((".py", ">"))]
+    theirs = [frame for frame in frames if not Path(frame.filename).is_relative_to(TEMPLATES)]
+    frame = next(reversed(theirs or frames), None)
+    path, line = (frame.filename, frame.lineno) if frame else ((folder or TEMPLATES) / template, None)
+    if isinstance(error, InputError):
+        return InputError(error.message, path=path, line=line, help=error.help)
+    problem = f"cannot find {error}" if isinstance(error, jinja2.TemplateNotFound) else error
+    return InputError(f"template error: {problem}", path=path, line=line)

@@ -1,0 +1,101 @@
+"""Timing kernels beside their baselines."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from ptxgen.backend import Binary
+from ptxgen.cuda.compiler import compile_all
+from ptxgen.errors import LaunchError
+from ptxgen.families.base import Case, Mismatch
+from ptxgen.worker import Worker, WorkerDied
+from ptxgen.workflows.execute import (
+    TIMEOUT_S,
+    Outcome,
+    check_on_gpu,
+    describe_gpu,
+    isolated,
+    job_for,
+    the_gpu,
+)
+from ptxgen.workflows.spec import Generated
+
+ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class Measurement:
+    kernel: str
+    arch: str
+    case: str
+    unit: str
+    value: float
+    baselines: dict[str, float]
+
+    def speedup(self, other: float) -> float:
+        """Above 1 where the kernel is the faster."""
+        return self.value / other if self.unit == "GB/s" else other / self.value
+
+
+class Bench:
+    """The GPU, in a child process that is replaced when a kernel spoils it."""
+
+    def __init__(self) -> None:
+        self._worker = Worker()
+        self.device = self._worker.call(describe_gpu, timeout=TIMEOUT_S)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._worker.stop()
+
+    def run(self, kernels: Sequence[Generated]) -> Iterator[tuple[Generated, list[Measurement] | Outcome]]:
+        """A kernel is timed only once it has passed its check."""
+        for kernel, built in zip(kernels, compile_all(k.as_source() for k in kernels), strict=True):
+            if kernel.family.cases is None:
+                yield kernel, Outcome("skipped", f"the family {kernel.point.family} has no benchmark")
+                continue
+            binary = kernel.accept(built)
+            outcome = self.check(kernel, binary)
+            try:
+                yield kernel, self.measure(kernel, binary) if outcome.status == "passed" else outcome
+            except (LaunchError, Mismatch) as error:
+                yield kernel, Outcome("failed", str(error))
+
+    def check(self, kernel: Generated, binary: Binary) -> Outcome:
+        return isolated(self._worker, check_on_gpu, kernel, binary, 0)
+
+    def measure(
+        self, kernel: Generated, binary: Binary, *, rounds: int = ROUNDS, baselines: bool = True
+    ) -> list[Measurement]:
+        try:
+            return self._worker.call(_measure, kernel, binary, rounds, baselines, timeout=TIMEOUT_S)
+        except WorkerDied as death:
+            raise LaunchError(f"the benchmark {death}") from None
+        except (LaunchError, Mismatch):
+            self._worker.stop()
+            raise
+
+
+def _measure(kernel: Generated, binary: Binary, rounds: int, baselines: bool) -> list[Measurement]:
+    assert kernel.family.cases is not None
+    cases = kernel.family.cases(job_for(kernel, binary, the_gpu()))
+    measurements = [_time(kernel, case, rounds, baselines) for case in cases]
+    the_gpu().free_all()
+    return measurements
+
+
+def _time(kernel: Generated, case: Case, rounds: int, baselines: bool) -> Measurement:
+    """The contenders take turns, so that a drift of clocks or heat falls on all alike."""
+    names = list(case.baselines) if baselines else []
+    contenders = [case.measure, *(case.baselines[name] for name in names)]
+    samples = [[measure() for measure in contenders] for _ in range(rounds)]
+    ours, *theirs = map(statistics.median, zip(*samples, strict=True))
+    point = kernel.point
+    return Measurement(
+        point.name, str(point.target), case.name, case.unit, ours, dict(zip(names, theirs, strict=True))
+    )

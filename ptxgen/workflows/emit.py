@@ -1,0 +1,52 @@
+"""The files that `gen` writes for a spec."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from ptxgen.cuda.compiler import compile_all
+from ptxgen.gen.folder import with_manifest
+from ptxgen.workflows.spec import Generated
+
+Emit = Literal["cuda", "ptx", "cubin"]
+
+
+def output_files(kernels: Sequence[Generated], emit: Emit = "cuda") -> dict[str, bytes]:
+    """By name, the manifest included. A header is written as it is, whatever `emit` says."""
+    with_kernels = [kernel for kernel in kernels if not kernel.family.header_only]
+    files = {
+        _kernel_file(k, emit): data for k, data in zip(with_kernels, _built(with_kernels, emit), strict=True)
+    }
+    files |= {_header_file(k): k.code.header.encode() for k in kernels if k.code.header is not None}
+    return with_manifest(files, [_record(kernel, emit) for kernel in kernels])
+
+
+def _built(kernels: Sequence[Generated], emit: Emit) -> list[bytes]:
+    if emit == "cuda" or not kernels:
+        return [kernel.code.source.encode() for kernel in kernels]
+    built = compile_all(kernel.as_source(line_info=False) for kernel in kernels)
+    binaries = (kernel.accept(answer) for kernel, answer in zip(kernels, built, strict=True))
+    return [binary.ptx.encode() if emit == "ptx" else binary.cubin for binary in binaries]
+
+
+def _kernel_file(kernel: Generated, emit: Emit) -> str:
+    return f"{kernel.stem}.{'cu' if emit == 'cuda' else emit}"
+
+
+def _header_file(kernel: Generated) -> str:
+    return f"{kernel.point.name if kernel.family.header_only else kernel.stem}.cuh"
+
+
+def _record(kernel: Generated, emit: Emit) -> dict[str, Any]:
+    point, code, header_only = kernel.point, kernel.code, kernel.family.header_only
+    return {
+        "name": point.name,
+        "family": point.family,
+        "arch": str(point.target),
+        "file": None if header_only else _kernel_file(kernel, emit),
+        "header": None if code.header is None else _header_file(kernel),
+        "spec": point.parameters.model_dump(mode="json", exclude_none=True),
+        "fallbacks": list(code.fallbacks),
+        "entries": [] if header_only else [entry.to_json() for entry in code.entries],
+    }

@@ -1,0 +1,91 @@
+"""A spec, multiplied out into generated kernels."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ptxgen import families
+from ptxgen.backend import Binary
+from ptxgen.cuda.compiler import Source, compile_source
+from ptxgen.errors import CompileError, InputError, did_you_mean
+from ptxgen.families.base import Family
+from ptxgen.gen.code import Code
+from ptxgen.gen.document import Document, read_document
+from ptxgen.gen.parameters import Parameters, Point, Refusal
+from ptxgen.gen.spec import read_points
+
+
+@dataclass(frozen=True)
+class Generated:
+    point: Point[Any]
+    code: Code = field(repr=False)
+
+    @property
+    def family(self) -> Family[Any]:
+        return families.family(self.point.family)
+
+    @property
+    def stem(self) -> str:
+        return f"{self.point.name}.{self.point.target}"
+
+    def as_source(self, *, line_info: bool = True) -> Source:
+        return Source(f"{self.stem}.cu", self.code.source, self.point.target, line_info=line_info)
+
+    def build(self) -> Binary:
+        try:
+            return self.accept(compile_source(self.as_source()))
+        except CompileError as error:
+            return self.accept(error)
+
+    def accept(self, built: Binary | Exception) -> Binary:
+        """Raise the compiler's error. A build from which ptxas dropped a `setmaxnreg` is one too."""
+        if isinstance(built, CompileError) and built.path == f"{self.stem}.cu" and self.point.path:
+            line = self.point.lines.get("expr", self.point.lines["name"])
+            built.help = built.help or f"the kernel comes from {self.point.path}:{line}"
+        if isinstance(built, Exception):
+            raise built
+        if dropped := [line for line in built.warnings if "setmaxnreg" in line]:
+            raise CompileError(
+                dropped[0], path=built.name, help="give the kernel __launch_bounds__(threads, 1)"
+            )
+        return built
+
+
+def generate(point: Point[Any]) -> Generated:
+    try:
+        return Generated(point, families.family(point.family).generate(point))
+    except Refusal as refusal:
+        raise point.error(str(refusal), key=refusal.key, help=refusal.help) from None
+
+
+def points_of(document: Document) -> list[Point[Any]]:
+    return read_points(document, {name: functools.partial(_model, name) for name in families.NAMES})
+
+
+def generate_all(spec: str | os.PathLike[str] | Mapping[str, Any]) -> list[Generated]:
+    """From a file, or from what its TOML would hold."""
+    document = Document(dict(spec)) if isinstance(spec, Mapping) else read_document(Path(spec))
+    return [generate(point) for point in points_of(document)]
+
+
+def only(kernels: list[Generated], names: tuple[str, ...]) -> list[Generated]:
+    """The kernels whose name is one of `names`, or begins with one and `_`. No names select all."""
+    chosen = []
+    for name in names:
+        matches = [k for k in kernels if k.point.name == name]
+        matches = matches or [k for k in kernels if k.point.name.startswith(f"{name}_")]
+        if not matches:
+            known = {kernel.point.name for kernel in kernels}
+            raise InputError(f"the spec has no kernel `{name}`", help=did_you_mean(name, known))
+        chosen += matches
+    return [kernel for kernel in kernels if not names or any(kernel is match for match in chosen)]
+
+
+def _model(name: str) -> type[Parameters]:
+    model: type[Parameters] = families.family(name).parameters
+    return model

@@ -1,0 +1,72 @@
+"""A spec's kernels on the simulator: each family's own check, watched by the verifier."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from ptxgen.backend import Binary
+from ptxgen.cuda.compiler import compile_all
+from ptxgen.diagnostics import Diagnostic, Note, Span
+from ptxgen.diagnostics.verdict import Verification, combine
+from ptxgen.sim import Simulator
+from ptxgen.verify import Budgets, Verifier
+from ptxgen.verify.report import Report
+from ptxgen.workflows.execute import Outcome, job_for, outcome_of
+from ptxgen.workflows.spec import Generated, generate_all, only
+
+
+def check_on_simulator(kernel: Generated, binary: Binary, seed: int) -> Outcome:
+    """Passed only where the result is right and, unless the family races on purpose, verified."""
+    if kernel.family.race_free:
+        return _check(kernel, binary, Verifier(binary.target), seed)
+    return outcome_of(lambda: kernel.family.check(job_for(kernel, binary, Simulator(binary.target), seed)))
+
+
+def verify_spec(
+    path: Path,
+    *,
+    names: tuple[str, ...] = (),
+    budgets: Budgets | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    timeline: bool = False,
+) -> Report:
+    kernels = only(generate_all(path), names)
+    verifications, timelines = {}, []
+    for kernel, built in zip(kernels, compile_all(k.as_source() for k in kernels), strict=True):
+        binary = kernel.accept(built)
+        verifier = Verifier(binary.target, budgets=budgets or Budgets(), progress=progress, timeline=timeline)
+        verifications[kernel.stem] = _verification(kernel, binary, verifier)
+        timelines += verifier.timelines[-1:]  # a fault ends the check, so it is in the last launch
+    facts = {"kernels": {stem: verification.verdict for stem, verification in verifications.items()}}
+    sources = {f"{kernel.stem}.cu": kernel.code.source for kernel in kernels}
+    return Report(str(path), replace(combine(verifications.values()), facts=facts), tuple(timelines), sources)
+
+
+def _verification(kernel: Generated, binary: Binary, verifier: Verifier) -> Verification:
+    if not kernel.family.race_free:
+        reason = f"{kernel.point.name} races on purpose: `ptxgen run` checks it against the memory model"
+        return Verification("unknown", reasons=(Note(reason),))
+    verification = _check(kernel, binary, verifier, seed=0).verification
+    assert verification is not None
+    return verification
+
+
+def _check(kernel: Generated, binary: Binary, verifier: Verifier, seed: int) -> Outcome:
+    outcome = outcome_of(lambda: kernel.family.check(job_for(kernel, binary, verifier, seed)))
+    verification = verifier.verification
+    if verification.verdict == "fault":
+        return Outcome("failed", "the verifier found a fault", verification=verification)
+    if verification.verdict == "unknown" and verification.reasons:
+        reason = verification.reasons[0]
+        place = f" ({reason.span})" if reason.span else ""
+        return Outcome("skipped", f"undecided: {reason.message}{place}", verification=verification)
+    if outcome.status == "failed":
+        span = Span(kernel.point.path or binary.name, kernel.point.lines.get("name", 1))
+        wrong = Diagnostic("wrong-result", "correctness", "error", f"{kernel.stem}: {outcome.message}", span)
+        return replace(outcome, verification=Verification("fault", (wrong,)))
+    if outcome.status == "skipped" or verification.verdict == "unknown":
+        why = outcome.message if outcome.status == "skipped" else "nothing was launched"
+        return Outcome("skipped", why, verification=Verification("unknown", reasons=(Note(why),)))
+    return replace(outcome, message=f"{outcome.message}; verified", verification=verification)
