@@ -23,7 +23,7 @@ class Refutation:
 
 @dataclass(frozen=True)
 class Decision:
-    """`witness` gives the test's target. `outcomes` has an execution for each, or for some if not `complete`."""
+    """`witness` gives the test's target. `outcomes` has an execution for each, and all if `complete`."""
 
     test: Litmus
     unroll: int

@@ -34,7 +34,7 @@ def _orderings(*orders: str) -> dict[str, dict[str, str]]:
 
 
 def _access_forms() -> dict[str, _Form]:
-    unscoped = {"weak": {"order": "weak"}, "volatile": {"order": "relaxed", "scope": "sys"}}
+    unscoped = {"weak": {"order": "weak"}, "volatile": {"order": "volatile", "scope": "sys"}}
     forms = {}
     for name, proxy in zip(("ld", "suld", "tld", "cold"), PROXIES, strict=True):
         for suffix, fields in (unscoped | _orderings("relaxed", "acquire")).items():

@@ -31,7 +31,8 @@ def describe(execution: Execution, number: int) -> str:
     if event.instruction is None:
         return f"initial {event.location} = {value}"
     text = f"P{event.thread} {event.instruction.text}"
-    if not event.location or event.instruction.kind == "store" and event.instruction.operands == (value,):
+    stores_a_constant = event.instruction.kind == "store" and event.instruction.operands == (value,)
+    if not event.location or stores_a_constant:
         return text
     return f"{text} ({event.kind}s {'any value' if value is None else value})"
 
