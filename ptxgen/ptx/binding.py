@@ -53,14 +53,19 @@ def _element_type(match: Match, parameter: Parameter, operand: Operand) -> Type 
     return types[0] if types else None
 
 
-def modifiers(steps: Sequence[Step]) -> dict[int, str]:
-    """`=` or `+` for each `%N` that is written. It is `+` if the old value can be read, or can survive."""
+def modifiers(steps: Sequence[Step], constants: set[int]) -> dict[int, str]:
+    """`=` or `+` for each `%N` that is written: `+` if its old value can be read, or can survive.
+
+    An output that is set while an input is still needed gets `&`, or the compiler may give both one register.
+    """
     written = {index for step in steps for index in _written(step)}
-    needed = _live_on_entry(steps, written)
-    return {index: "+" if index in needed else "=" for index in written}
+    live = _live_before(steps, written)
+    early = {index for step, after in zip(steps, live[1:], strict=True) if after - written - constants for index in _written(step)}
+    return {index: ("+" if index in live[0] else "=") + ("&" if index in early else "") for index in written}
 
 
-def _live_on_entry(steps: Sequence[Step], outputs: set[int]) -> set[int]:
+def _live_before(steps: Sequence[Step], outputs: set[int]) -> list[set[int]]:
+    """The operands whose value is still needed before each step, and at the end."""
     labels = {step.name: position for position, step in enumerate(steps) if isinstance(step, Label)}
     live: list[set[int]] = [*(set() for _ in steps), outputs]
     changed = True
@@ -73,7 +78,7 @@ def _live_on_entry(steps: Sequence[Step], outputs: set[int]) -> set[int]:
                 after |= {leaf.index for leaf in reads(step) if isinstance(leaf, Placeholder)}
             changed |= after != live[position]
             live[position] = after
-    return live[0]
+    return live
 
 
 def _successors(step: Step, position: int, labels: dict[str, int]) -> Iterator[int]:

@@ -86,7 +86,8 @@ def _assemble(snippet: str) -> _Built:
     if not (targets := ALL_TARGETS.intersection(*(need.availability.targets for need in needs))):
         raise _Mistake("no target has all of these instructions", None)
 
-    modifiers = binding.modifiers([step for step in flat if isinstance(step, Instruction | Label)])
+    steps = [step for step in flat if isinstance(step, Instruction | Label)]
+    modifiers = binding.modifiers(steps, {i for i, letter in enumerate(letters) if letter == "n"})
     touches_memory = any(map(_touches_memory, instructions))
     enclosed = len(tree) == 1 and isinstance(tree[0], Block)
     statement = layout.statement(

@@ -14,7 +14,7 @@ _INDENT = "    "
 
 
 class Bound(NamedTuple):
-    """An operand. Its modifier is `=`, `+`, or empty for an input."""
+    """An operand. Its modifier is empty for an input."""
 
     modifier: str
     letter: str

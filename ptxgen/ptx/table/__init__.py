@@ -10,6 +10,18 @@ from typing import NamedTuple
 from ptxgen.ptx.table.model import Entry
 from ptxgen.ptx.table.reader import Sets, read_entry, read_sets
 
+FAMILIES = {
+    "load_store": "Loads, stores and addresses",
+    "atomics": "Atomics and multimem",
+    "synchronisation": "Fences, barriers and register budgets",
+    "async_copies": "Asynchronous copies",
+    "arithmetic": "Arithmetic, logic and conversion",
+    "control": "Control flow and warp collectives",
+    "matrix": "Matrices and tensor memory",
+    "textures": "Textures and surfaces",
+    "newer": "Newer than the table",
+}
+
 _FOLDER = Path(__file__).parent
 _LONGEST_NAME = 5
 
@@ -60,10 +72,10 @@ def vocabulary() -> frozenset[str]:
 @functools.cache
 def _paragraphs() -> dict[str, _Paragraph]:
     found: dict[str, _Paragraph] = {}
-    for path in sorted(_FOLDER.glob("*.isa")):
+    for family in FAMILIES:
         common: list[str] = []
         current: list[_Paragraph] = []
-        for line in _lines(path):
+        for line in _lines(_FOLDER / f"{family}.isa"):
             if line.startswith(("depth ", "let ")):
                 common.append(line)
             elif line.startswith(" "):
@@ -72,7 +84,7 @@ def _paragraphs() -> dict[str, _Paragraph]:
             else:
                 current = []
                 for name, *aliases in (word.split("=") for word in line.split()):
-                    current.append(found.setdefault(name, _Paragraph(name, path.stem, list(common))))
+                    current.append(found.setdefault(name, _Paragraph(name, family, list(common))))
                     found.update(dict.fromkeys(aliases, current[-1]))
     return found
 
