@@ -1,0 +1,71 @@
+"""What a rule is, and what it yields."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ptxgen.diagnostics import Category, Edit, Note, Severity
+from ptxgen.lint.snippet import InlineSnippet, Snippet
+from ptxgen.source.text import Place
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`at` is an offset in the snippet's text, whose word gets the caret, or else any place.
+
+    `severity` replaces the rule's own for this finding.
+    """
+
+    message: str
+    at: int | Place
+    help: str | None = None
+    notes: tuple[Note, ...] = ()
+    fix: tuple[Edit, ...] = ()
+    severity: Severity | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Its name is that of its module, and its page is the module's docstring."""
+
+    name: str
+    category: Category
+    severity: Severity
+    default: bool
+    page: str
+    reads: type[Snippet]
+    check: Callable[[Any], Iterable[Finding]]
+
+    @property
+    def summary(self) -> str:
+        return self.page.partition("\n")[0]
+
+
+def rule(
+    category: Category, severity: Severity, *, default: bool = True
+) -> Callable[[Callable[[Snippet], Iterable[Finding]]], Rule]:
+    """Make a rule of a function that checks any PTX: an asm statement, or a function of a `.ptx` file."""
+    return lambda check: _define(check, category, severity, default, Snippet)
+
+
+def inline_rule(
+    category: Category, severity: Severity, *, default: bool = True
+) -> Callable[[Callable[[InlineSnippet], Iterable[Finding]]], Rule]:
+    """Make a rule of a function that checks asm statements only."""
+    return lambda check: _define(check, category, severity, default, InlineSnippet)
+
+
+def _define(
+    check: Callable[[Any], Iterable[Finding]],
+    category: Category,
+    severity: Severity,
+    default: bool,
+    reads: type[Snippet],
+) -> Rule:
+    name = check.__module__.rpartition(".")[2].replace("_", "-")
+    page = inspect.getdoc(sys.modules[check.__module__]) or ""
+    return Rule(name, category, severity, default, page, reads, check)

@@ -1,0 +1,19 @@
+"""One rule a module. Each opens with its page and names its rule `check`."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from functools import cache
+
+from ptxgen.lint.rule import Rule
+
+
+@cache
+def all_rules() -> Mapping[str, Rule]:
+    """Every rule, by name and in the order of names."""
+    modules = (
+        importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
+    )
+    return {module.check.name: module.check for module in modules}

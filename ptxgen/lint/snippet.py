@@ -1,0 +1,129 @@
+"""What a rule is given: parsed PTX, with what is known about where it stands."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ptxgen.ptx import syntax
+from ptxgen.ptx.parser import PtxSyntaxError
+from ptxgen.ptx.syntax import Declaration, Expression, Function, Instruction, Integer, Placeholder, Statement
+from ptxgen.ptx.targets import Version
+from ptxgen.source.dialect import PTX_CONSTRAINTS
+from ptxgen.source.evaluate import evaluate
+from ptxgen.source.expressions import UNKNOWN, Kind, Node
+from ptxgen.source.reach import Reach
+from ptxgen.source.statement import AsmStatement, Constant, Operand
+from ptxgen.source.text import Place, Traced
+
+_WORD = re.compile(r"[\w$%.]+(?:::[\w.]+)*|\S?")
+
+
+@dataclass(eq=False, kw_only=True)
+class Snippet:
+    """One function of a `.ptx` file, and the base of an asm statement's template.
+
+    Offsets in the tree index `text`. `inherited` holds the declarations that come from outside it.
+    A fragment is a part of an instruction that several statements spell together, and has no tree.
+    """
+
+    traced: Traced
+    statements: tuple[Statement, ...] = ()
+    error: PtxSyntaxError | None = None
+    is_fragment: bool = False
+    inherited: tuple[Declaration, ...] = ()
+    function: Function | None = None
+    ptx_isa: Version | None
+    targets_given: bool
+    find_reach: Callable[[], Reach]
+
+    @property
+    def text(self) -> str:
+        return self.traced.text
+
+    @property
+    def parsed(self) -> bool:
+        return self.error is None and not self.is_fragment
+
+    @cached_property
+    def reach(self) -> Reach:
+        return self.find_reach()
+
+    @cached_property
+    def instructions(self) -> tuple[Instruction, ...]:
+        return tuple(node for node in syntax.flatten(self.statements) if isinstance(node, Instruction))
+
+    @cached_property
+    def declarations(self) -> tuple[Declaration, ...]:
+        own = (node for node in syntax.flatten(self.statements) if isinstance(node, Declaration))
+        return (*self.inherited, *own)
+
+    def place(self, offset: int, length: int | None = None) -> Place:
+        """Without a length, the place of the word that begins at the offset."""
+        if length is None:
+            word = _WORD.match(self.text, offset)
+            length = len(word[0]) if word else 1
+        return self.traced.place(offset, max(length, 1))
+
+    def operand(self, node: syntax.Operand) -> Operand | None:
+        """The C++ operand that a placeholder stands for."""
+        return None
+
+    def constraint(self, node: syntax.Operand) -> str | None:
+        operand = self.operand(node)
+        return letter if operand and (letter := operand.letter) in PTX_CONSTRAINTS else None
+
+    def constants(self, node: syntax.Operand) -> tuple[Constant, ...]:
+        """Every value that the operand is known to take."""
+        value = self.immediate(node)
+        return () if value is None else (Constant(value),)
+
+    def immediate(self, node: syntax.Operand) -> int | None:
+        """The number that ptxas will read here."""
+        if isinstance(node, Integer):
+            return node.value
+        if isinstance(node, Expression):
+            return evaluate(self._as_cpp(node), lambda _: None)
+        return None
+
+    def _as_cpp(self, node: syntax.Operand) -> Node:
+        if isinstance(node, Expression):
+            kind: Kind = "unary" if len(node.operands) == 1 else "binary"
+            is_arithmetic = node.operator in ("+", "-", "*", "/", "<<", ">>")
+            return (
+                Node(kind, node.operator, tuple(map(self._as_cpp, node.operands)))
+                if is_arithmetic
+                else UNKNOWN
+            )
+        if (value := self.immediate(node)) is None:
+            return UNKNOWN
+        return Node("unary", "-" if value < 0 else "+", (Node("number", str(abs(value))),))
+
+
+@dataclass(eq=False, kw_only=True)
+class InlineSnippet(Snippet):
+    """`enclosed` says that an earlier statement left a `{` open. `siblings` are all those of the file."""
+
+    asm: AsmStatement
+    enclosed: bool = False
+    siblings: Sequence[InlineSnippet] = field(default=(), repr=False)
+    _constants: dict[int, tuple[Constant, ...]] = field(default_factory=dict, repr=False)
+
+    def operand(self, node: syntax.Operand) -> Operand | None:
+        operands = self.asm.lists.operands
+        return operands[node.index] if type(node) is Placeholder and node.index < len(operands) else None
+
+    def constants(self, node: syntax.Operand) -> tuple[Constant, ...]:
+        if (operand := self.operand(node)) is None:
+            return super().constants(node)
+        if operand.index not in self._constants:
+            self._constants[operand.index] = self.asm.constants(operand)
+        return self._constants[operand.index]
+
+    def immediate(self, node: syntax.Operand) -> int | None:
+        if self.constraint(node) != "n":
+            return super().immediate(node)
+        values = {constant.value for constant in self.constants(node)}
+        return values.pop() if len(values) == 1 else None

@@ -1,0 +1,205 @@
+"""What the names of a file are declared as, as far as its own text shows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal
+
+from ptxgen.source.directives import conflicts, implies
+from ptxgen.source.lexer import closing, split_list
+from ptxgen.source.scopes import Function, Region, Scopes
+from ptxgen.source.unit import Unit
+
+Role = Literal["variable", "parameter", "template", "alias"]
+
+_WORD = r"(?:alignas|__align__|__attribute__)\s*+\((?:[^()]|\([^()]*+\))*+\)|(?:::)?[A-Za-z_](?:\w|::)*+(?:\s*+<[^;{}=]{0,200}?>(?:::\w++)*+)?"
+_SPELLING = rf"(?P<spelling>(?:(?:{_WORD})(?:[\s*&]++|(?<=[>)]))){{1,12}}?)"
+_DECLARATOR = r"(?P<name>[A-Za-z_]\w*+)\s*+(?P<extents>(?:\[[^\]]{0,200}+\]\s*+)*+)"
+_STATEMENT = re.compile(
+    rf"(?:[;{{}}]|(?<!:):(?!:)|\b(?:for|if)\s*+\()\s*+{_SPELLING}{_DECLARATOR}(?=[=;,{{(]|:(?!:))"
+)
+_PARAMETER = re.compile(rf"{_SPELLING}{_DECLARATOR}(?:=(?P<value>.*))?", re.S)
+_FURTHER = re.compile(rf"(?P<stars>[\s*&]*+){_DECLARATOR}(?P<value>[=({{].*)?", re.S)
+_REST = re.compile(r"[^;]{0,4000}+")
+_LAMBDA = re.compile(r"\]\s*+(?:<[^()]{0,200}>\s*+)?\(")
+_ENUM = re.compile(r"\benum\b[^()=]*$")
+_NOT_A_TYPE = re.compile(
+    r"(?:return|else|do|case|goto|throw|new|delete|namespace|asm|__asm__|template|struct|class)\b"
+)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Declared:
+    """`spelling` is the type with its specifiers. A parameter has a position, and no offset or scope."""
+
+    name: str
+    spelling: str
+    role: Role
+    extents: str = ""
+    initializer: str | None = None
+    position: int = 0
+    offset: int = 0
+    scope: Region | None = None
+
+    @property
+    def is_const(self) -> bool:
+        """Whether the name itself cannot be assigned to."""
+        own = self.spelling.rpartition("*")[2]
+        return "constexpr" in self.spelling or bool(re.search(r"\bconst\b", own))
+
+
+class Declarations:
+    def __init__(self, unit: Unit, scopes: Scopes) -> None:
+        self._unit = unit
+        self._scopes = scopes
+        self._text = unit.code.skeleton
+        self._locals: dict[Function, dict[str, list[Declared]]] = {}
+
+    def find(self, name: str, offset: int) -> Declared | None:
+        """The declaration that a name refers to at an offset, if that is beyond doubt."""
+        if "::" in name:
+            return self._member(*name.split("::")[-2:])
+        if function := self._scopes.function_at(offset):
+            if function not in self._locals:
+                self._locals[function] = _by_name(self._declared_in(function))
+            if found := self._visible(self._locals[function].get(name, ()), offset):
+                return self._if_sure(found, offset)
+            if parameter := parameters_of(function).get(name):
+                return parameter
+        if name not in self._globals or self._is_class_parameter(name, offset):
+            return None
+        found = self._visible(self._globals[name], offset)
+        return found and self._if_sure(found, offset)
+
+    def _visible(self, candidates: list[Declared] | tuple[()], offset: int) -> Declared | None:
+        for declared in reversed(candidates):
+            in_scope = declared.offset < offset and (declared.scope is None or offset in declared.scope)
+            if in_scope and not conflicts(self._unit.guard_at(declared.offset), self._unit.guard_at(offset)):
+                return declared
+        return None
+
+    def _if_sure(self, declared: Declared, offset: int) -> Declared | None:
+        """A declaration under an `#if` of its own may not be the one that is compiled."""
+        return (
+            declared if implies(self._unit.guard_at(offset), self._unit.guard_at(declared.offset)) else None
+        )
+
+    def _member(self, owner: str, name: str) -> Declared | None:
+        found = [d for d in self._globals.get(name, ()) if owner and self._scopes.is_within(d.offset, owner)]
+        return found[0] if len(found) == 1 else None
+
+    def _is_class_parameter(self, name: str, offset: int) -> bool:
+        heads = (self._scopes.head(block) for block in self._scopes.blocks.around(offset))
+        return any(
+            re.search(rf"\btemplate\b.*\b{name}\b", head, re.S) for head in heads if "template" in head
+        )
+
+    @cached_property
+    def _globals(self) -> dict[str, list[Declared]]:
+        functions = self._scopes.functions.regions
+        starts = [0, *(function.end - 1 for function in functions)]
+        ends = [*(function.name_offset for function in functions), len(self._text)]
+        found = [declared for gap in zip(starts, ends, strict=True) for declared in self._statements(*gap)]
+        return _by_name([*found, *self._enumerators()])
+
+    def _declared_in(self, function: Function) -> list[Declared]:
+        found = list(self._statements(function.start, function.end))
+        for opening in _LAMBDA.finditer(self._text, function.start, function.end):
+            close = closing(self._text, opening.end() - 1)
+            body = close and self._scopes.block_at.get(self._text.find("{", close, close + 80))
+            if body and ";" not in self._text[close : body.start]:
+                parameters = _parameters(self._text[opening.end() : close], "").values()
+                found += [
+                    Declared(p.name, p.spelling, "variable", offset=body.start, scope=body)
+                    for p in parameters
+                ]
+        return found
+
+    def _statements(self, start: int, end: int) -> Iterator[Declared]:
+        text = ";" + self._text[start:end]
+        for match in _STATEMENT.finditer(text):
+            if _NOT_A_TYPE.match(match["spelling"]) or not (rest := _REST.match(text, match.start("name"))):
+                continue
+            offset = start + match.start("name") - 1
+            scope = next(self._scopes.blocks.around(offset), None)
+            spelling = match["spelling"].strip()
+            base = re.split(r"[*&][^>]*$", spelling)[0]
+            for index, item in enumerate(split_list(rest[0])):
+                if part := _FURTHER.fullmatch(item):
+                    own = base + part["stars"] if index else spelling
+                    yield _variable(part, own, offset, scope)
+                elif not index:
+                    yield Declared(match["name"], spelling, "variable", offset=offset, scope=scope)
+
+    def _enumerators(self) -> Iterator[Declared]:
+        for block in self._scopes.blocks.regions:
+            if not _ENUM.search(head := self._scopes.head(block)[-200:]):
+                continue
+            outer = next(self._scopes.blocks.around(block.start - 1), None)
+            scope = block if re.search(r"\benum\s+(?:class|struct)\b", head) else outer
+            base, distance = "0", 0
+            for position, item in enumerate(split_list(self._text[block.start + 1 : block.end - 1])):
+                name, _, value = item.partition("=")
+                base, distance = (value, 0) if value else (base, distance)
+                initializer = f"({base}) + {distance}"
+                yield Declared(
+                    name.strip(),
+                    "constexpr auto",
+                    "variable",
+                    "",
+                    initializer,
+                    0,
+                    block.start + position,
+                    scope,
+                )
+                distance += 1
+
+
+def _variable(declarator: re.Match[str], spelling: str, offset: int, scope: Region | None) -> Declared:
+    value = declarator["value"] or ""
+    value = value[1:].strip() if value.startswith("=") else value
+    value = value[1:-1] if value.startswith("{") else value
+    if spelling == "using" or spelling.startswith("typedef "):
+        aliased = value if spelling == "using" else spelling.removeprefix("typedef ") + declarator["extents"]
+        return Declared(declarator["name"], aliased, "alias", offset=offset, scope=scope)
+    return Declared(
+        declarator["name"], spelling, "variable", declarator["extents"], value or None, 0, offset, scope
+    )
+
+
+def _by_name(declarations: list[Declared]) -> dict[str, list[Declared]]:
+    index: dict[str, list[Declared]] = {}
+    for declared in sorted(declarations, key=lambda declared: declared.offset):
+        index.setdefault(declared.name, []).append(declared)
+    return index
+
+
+def parameters_of(function: Function) -> dict[str, Declared]:
+    return _parameters(function.parameter_text, function.template_text or "")
+
+
+@lru_cache(maxsize=256)
+def _parameters(parameters: str, template: str) -> dict[str, Declared]:
+    lists: list[tuple[Role, str]] = [("template", template), ("parameter", parameters)]
+    found = (
+        _parameter(item, role, position)
+        for role, text in lists
+        for position, item in enumerate(split_list(text, angles=True))
+    )
+    return {declared.name: declared for declared in found if declared}
+
+
+@lru_cache(maxsize=8192)
+def _parameter(text: str, role: Role, position: int) -> Declared | None:
+    if match := _PARAMETER.fullmatch(text):
+        return Declared(
+            match["name"], match["spelling"].strip(), role, match["extents"], match["value"], position
+        )
+    if match := re.search(
+        r"\([\s*&]+(\w+)\s*\)", text
+    ):  # a reference to an array, or a pointer to a function
+        return Declared(match[1], "auto&", role, position=position)
+    return None

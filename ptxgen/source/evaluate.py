@@ -1,0 +1,89 @@
+"""The one constant evaluator, for `#if` and C++ alike. `None` is a value that is not known."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable
+
+from ptxgen.source.expressions import Node
+from ptxgen.source.types import plain_type
+
+Resolver = Callable[[Node], int | None]
+
+_INTEGER = re.compile(r"(0[xX][\da-fA-F]{1,32}|0[bB][01]{1,128}|0[0-7]{0,43}|[1-9]\d{0,39})[uUlLzZ]*")
+_LIMIT = 1 << 128
+
+
+def _divide(left: int, right: int) -> int:
+    quotient = abs(left) // abs(right)
+    return quotient if (left < 0) == (right < 0) else -quotient
+
+
+_UNARY: dict[str, Callable[[int], int]] = {
+    "-": operator.neg,
+    "+": operator.pos,
+    "~": operator.invert,
+    "!": operator.not_,
+}
+_BINARY: dict[str, Callable[[int, int], int | None]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": lambda left, right: _divide(left, right) if right else None,
+    "%": lambda left, right: left - right * _divide(left, right) if right else None,
+    "<<": lambda left, right: left << right if 0 <= right < 128 else None,
+    ">>": lambda left, right: left >> right if right >= 0 else None,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "=": lambda _, right: right,
+}
+
+
+def integer_literal(text: str) -> int | None:
+    if not (match := _INTEGER.fullmatch(text)):
+        return None
+    return int(match[1], 8 if match[1].isdigit() and text.startswith("0") else 0)
+
+
+def evaluate(node: Node, resolve: Resolver) -> int | None:
+    """`resolve` is asked for names, calls, members, and whatever else needs more than the tree."""
+    kind, text, children = node
+    if kind == "number":
+        return integer_literal(text)
+    if kind == "name" and text in ("true", "false"):
+        return int(text == "true")
+    if kind == "unary" and text in _UNARY:
+        value = evaluate(children[0], resolve)
+        return None if value is None else int(_UNARY[text](value))
+    if kind == "binary":
+        return _binary(text, *children, resolve)
+    if kind == "choice":
+        condition = evaluate(children[0], resolve)
+        return None if condition is None else evaluate(children[1 if condition else 2], resolve)
+    if kind == "sizeof" and (ctype := plain_type(text)):
+        return ctype.size
+    if kind == "cast" and (ctype := plain_type(text)):
+        value = evaluate(children[0], resolve)
+        return None if value is None else ctype.convert(value)
+    return resolve(node)
+
+
+def _binary(symbol: str, first: Node, second: Node, resolve: Resolver) -> int | None:
+    left, right = evaluate(first, resolve), evaluate(second, resolve)
+    if symbol in ("&&", "||"):
+        decisive = symbol == "||"
+        if any(value is not None and bool(value) == decisive for value in (left, right)):
+            return int(decisive)
+        return None if left is None or right is None else int(not decisive)
+    if left is None or right is None:
+        return None
+    result = _BINARY[symbol](left, right)
+    return int(result) if result is not None and abs(result) < _LIMIT else None

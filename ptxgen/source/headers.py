@@ -1,0 +1,114 @@
+"""The macros of other files, found by following `#include` with no build set-up."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from ptxgen.errors import InputError
+from ptxgen.files import encoding_of, read_bytes
+from ptxgen.source.directives import Macro, read_directives
+from ptxgen.source.lexer import read_code
+from ptxgen.source.text import Source
+
+ASM_KEYWORD = re.compile(
+    r"asm(?:(?<!\wasm)\b|(?<=\b__asm)(?:__)?\b)"
+)  # `asm` comes first: it is searched fast
+
+_SIZE_LIMIT = 16 << 20
+_SYSTEM = ("/usr/include", "/usr/local/include")
+_LINE = re.compile(r'#[ \t]*+(?:include[ \t]*+["<]([^">\n\0]++)|define[ \t]++(\w++)((?:[^\\\n]++|\\\s?)*+))')
+_WORD = re.compile(r"\w++")
+
+
+def asm_macros(bodies: Iterable[tuple[str, str]], known: Iterable[str] = ()) -> set[str]:
+    """`known`, and the names of the macros that make an asm statement, themselves or through others."""
+    found = set(known)
+    definitions = list(bodies)
+    found.update(
+        name for name, body in definitions if ASM_KEYWORD.search(body) and not ASM_KEYWORD.search(name)
+    )
+    if not found:
+        return found
+    users: dict[str, list[str]] = {}
+    for name, body in definitions:
+        for word in _WORD.findall(body):
+            users.setdefault(word, []).append(name)
+    pending = list(found)
+    while pending:
+        fresh = set(users.pop(pending.pop(), ())) - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
+def includes_of(text: str) -> list[str]:
+    return [name for name, _, _ in _LINE.findall(text) if name]
+
+
+class Header:
+    """What a quick look at a file shows. Its macros are read in full only when one is wanted."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        lines = _LINE.findall(self._read().text)
+        self.includes = [include for include, _, _ in lines if include]
+        self.names = {name for _, name, _ in lines if name}
+        self.asm_macros = asm_macros((name, body) for _, name, body in lines if name)
+
+    def _read(self) -> Source:
+        try:
+            data = read_bytes(Path(self.path), limit=_SIZE_LIMIT)
+        except InputError:
+            data = b""
+        return Source(self.path, data.decode(encoding_of(data), errors="replace"))
+
+    @cached_property
+    def macros(self) -> list[Macro]:
+        directives = read_directives(read_code(self._read()))
+        return [directive.macro for directive in directives if directive.macro and directive.macro.body]
+
+
+class Headers:
+    """Looks in the including file's folder, each folder above it, their `include`, and then `include_dirs`.
+
+    It remembers what it has read, so make one for each run.
+    """
+
+    def __init__(self, include_dirs: Iterable[str | os.PathLike[str]] = ()) -> None:
+        self._include_dirs = [os.path.realpath(folder) for folder in include_dirs]
+        self._headers: dict[str, Header] = {}
+        self._included: dict[Header, list[Header]] = {}
+        self._found: dict[tuple[str, str], str | None] = {}
+
+    def included_by(self, path: str, text: str) -> list[Header]:
+        """The headers that a file includes, directly or not, nearest first."""
+        path = os.path.realpath(path)
+        found = self._resolve(path, includes_of(text))
+        seen = set(found)
+        for header in found:
+            if header not in self._included:
+                self._included[header] = self._resolve(header.path, header.includes)
+            for included in self._included[header]:
+                if included not in seen:
+                    seen.add(included)
+                    found.append(included)
+        return [header for header in found if header.path != path]
+
+    def _resolve(self, path: str, names: list[str]) -> list[Header]:
+        folder = str(Path(path).parent)
+        paths = dict.fromkeys(filter(None, (self._find(folder, name) for name in names)))
+        self._headers.update((found, Header(found)) for found in paths if found not in self._headers)
+        return [self._headers[found] for found in paths]
+
+    def _find(self, folder: str, name: str) -> str | None:
+        if (folder, name) not in self._found:
+            parent = folder.rpartition(os.sep)[0]
+            roots = [folder, f"{folder}{os.sep}include", *(() if parent else self._include_dirs)]
+            candidates = (f"{root}{os.sep}{name}" for root in roots if root not in _SYSTEM)
+            found = next(map(os.path.realpath, filter(os.path.isfile, candidates)), None)
+            self._found[folder, name] = found or (self._find(parent, name) if parent else None)
+        return self._found[folder, name]

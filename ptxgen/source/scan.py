@@ -1,0 +1,159 @@
+"""Finds the asm statements of a C++ file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from ptxgen.ptx.targets import Version
+from ptxgen.source.asm import Lists, Unresolved, read_lists, read_template
+from ptxgen.source.dialect import has_ptx, is_ptx
+from ptxgen.source.directives import Condition, Guard
+from ptxgen.source.expansion import ExpansionError, Variant
+from ptxgen.source.headers import ASM_KEYWORD, Headers
+from ptxgen.source.lexer import UNTERMINATED, closing
+from ptxgen.source.program import Program
+from ptxgen.source.reach import Guards
+from ptxgen.source.statement import AsmStatement
+from ptxgen.source.text import Source, Traced
+from ptxgen.source.unit import UNBOUND, Skip, Unit
+
+Parts = tuple[Traced, Traced, Lists, Guard]
+
+_QUALIFIERS = re.compile(r"((?:\s++\w++){0,3}+)\s*+\(")
+_OTHER_MACHINE = re.compile(
+    r"__(?:x86_64|i386|amd64|aarch64|arm|riscv|powerpc|PPC|s390|hexagon|loongarch|ARM_|AVX|SSE|AMDGCN|gfx)\w*"
+    r"|__HIP_(?:PLATFORM_(?:AMD|HCC)|DEVICE_COMPILE)__|\w*USE_(?:ROCM|HIP|MUSA)|_M_(?:X64|IX86|ARM\w*)"
+)
+
+
+@dataclass
+class Scan:
+    """`checked` counts statements, of which each may have several readings in `statements`."""
+
+    statements: list[AsmStatement] = field(default_factory=list)
+    checked: int = 0
+    foreign: int = 0
+    skipped: list[Skip] = field(default_factory=list)
+    guards: Guards | None = None
+
+
+def scan(
+    source: Source,
+    defines: Mapping[str, str] | None = None,
+    headers: Headers | None = None,
+    ptx_isa: Version | None = None,
+) -> Scan:
+    included = headers.included_by(source.path, source.text) if headers else []
+    makers = {name for header in included for name in header.asm_macros}
+    if not ASM_KEYWORD.search(source.text) and not any(name in source.text for name in makers):
+        return Scan()
+    unit = Unit(source, defines or {}, included)
+    return _Scanner(Program(unit), Guards(unit.macros, ptx_isa)).run()
+
+
+class _Scanner:
+    def __init__(self, program: Program, guards: Guards) -> None:
+        self.program = program
+        self.unit = program.unit
+        self.guards = guards
+        self.result = Scan(skipped=self.unit.skipped, guards=guards)
+
+    def run(self) -> Scan:
+        text, done = self.program.text, 0
+        for match in ASM_KEYWORD.finditer(text):
+            start = match.start() - 2 * text.endswith("__", 0, match.start())
+            if start >= done and (qualifiers := _QUALIFIERS.match(text, match.end())):
+                done = self._read(start, match.end(), qualifiers)
+        self._report_open_end()
+        return self.result
+
+    def _report_open_end(self) -> None:
+        """A comment or raw string that is never closed hides the rest of the file."""
+        code = self.unit.code
+        last = len(code.skeleton.rstrip()) - 1
+        if code.skeleton[last : last + 1] == UNTERMINATED and ASM_KEYWORD.search(code.traced.text, last):
+            self._skip(last, "a comment or literal begins here and is never closed")
+
+    def _skip(self, offset: int, reason: str) -> None:
+        self.result.skipped.append(Skip(self.unit.code.traced.place(offset).span, reason))
+
+    def _read(self, start: int, keyword_end: int, qualifiers: re.Match[str]) -> int:
+        """Count the statement that begins here, and return where the search goes on."""
+        text, opening = self.program.text, qualifiers.end() - 1
+        close = closing(text, opening)
+        broken = text.find(UNTERMINATED, opening, close or opening + 4000)
+        end = broken + 1 if broken >= 0 else close
+        if end is None:
+            if not self.guards.truth(self.unit.guard_at(start)).dead:
+                self._skip(start, "its `(` is never closed")
+            return opening
+        volatile = bool(set(qualifiers[1].split()) - {"inline", "__inline__", "goto"})
+        try:
+            readings = [
+                AsmStatement(self.program, start, end + 1, text[start:keyword_end], volatile, *parts)
+                for branch in self.unit.branches(opening + 1, end)
+                for parts in self._readings(branch, start)
+            ]
+        except (Unresolved, ExpansionError) as error:
+            self._count_unresolved(start, end, error)
+        else:
+            self._count(readings)
+        return end
+
+    def _readings(self, branch: Variant, start: int) -> list[Parts]:
+        try:
+            return [_parts(branch)]
+        except Unresolved:
+            position = self.unit.code.traced.origin(start).in_file
+            variants = self.unit.expander.variants(
+                branch.code, position, branch.guard, lambda _, depth: not depth
+            )
+            return [_parts(variant) for variant in variants if not self.guards.truth(variant.guard).dead]
+
+    def _count(self, readings: list[AsmStatement]) -> None:
+        if any(UNBOUND in text for reading in readings for text in _strings(reading)):
+            return
+        ptx = [r for r in readings if is_ptx(r, compiled_for_device=self._for_device(r.guard))]
+        live = [reading for reading in ptx if not self.guards.truth(reading.guard).dead]
+        reached = [reading for reading in live if self.guards.truth(reading.guard).may] or live
+        if any(operand.letter == "C" for reading in reached for operand in reading.operands):
+            self._skip(reached[0].offset, 'a part of its text comes from a "C" operand')
+            return
+        self.result.statements += reached
+        self.result.checked += bool(reached)
+        self.result.foreign += not ptx
+
+    def _count_unresolved(self, start: int, end: int, error: Exception) -> None:
+        text, guard = self.unit.code.traced.text[start:end], self.unit.guard_at(start)
+        if UNBOUND in text or self.guards.truth(guard).dead:
+            return
+        function = self.program.scopes.function_at(start)
+        on_device = bool(function and function.on_device_only) or self.unit.source.path.endswith(
+            (".cu", ".cuh")
+        )
+        if has_ptx(text) or (on_device and self._for_device(guard)):
+            unknown = f"`{error}` is neither a string literal nor a macro whose definition was found"
+            self._skip(start, unknown if isinstance(error, Unresolved) else str(error))
+        else:
+            self.result.foreign += 1
+
+    def _for_device(self, guard: Guard) -> bool:
+        return bool(self.guards.truth(guard).may) and not any(map(_names_other_machine, guard))
+
+
+def _names_other_machine(condition: Condition) -> bool:
+    return condition.holds and "!" not in condition.test and bool(_OTHER_MACHINE.search(condition.test))
+
+
+def _parts(variant: Variant) -> Parts:
+    template, end = read_template(variant.code)
+    tail = variant.code.cut(end, len(variant.code.skeleton))
+    return template, tail.traced, read_lists(tail.traced.text, tail.skeleton), variant.guard
+
+
+def _strings(statement: AsmStatement) -> Iterator[str]:
+    yield statement.template.text
+    if UNBOUND in statement.tail.text:
+        yield from (operand.constraint for operand in statement.operands)

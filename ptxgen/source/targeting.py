@@ -1,0 +1,68 @@
+"""The targets that reach an asm statement: through `#if`, C++ branches, and the calls of its function."""
+
+from __future__ import annotations
+
+from ptxgen.source.control import Control
+from ptxgen.source.directives import Condition
+from ptxgen.source.lexer import IDENTIFIER
+from ptxgen.source.program import Context, Program
+from ptxgen.source.reach import ALWAYS, MAYBE, Guards, Truth
+from ptxgen.source.scopes import Function
+from ptxgen.source.statement import AsmStatement
+
+_MAX_DEPTH = 16
+_MAX_CALLS = 64
+
+
+class Targeting:
+    def __init__(self, program: Program, guards: Guards) -> None:
+        self._program = program
+        self._guards = guards
+        self._branches: dict[Control, Truth] = {}
+        self._callers: dict[Function, Truth] = {}
+
+    def of(self, statement: AsmStatement) -> Truth:
+        return self._guards.truth(statement.guard) & self._inside(statement.offset, 0)
+
+    def _inside(self, offset: int, depth: int) -> Truth:
+        if not (function := self._program.scopes.function_at(offset)):
+            return ALWAYS
+        truth = self._called(function, depth)
+        for control in self._program.around(offset):
+            if control not in self._branches:
+                self._branches[control] = self._branch(control)
+            truth &= self._branches[control]
+        return truth
+
+    def _called(self, function: Function, depth: int) -> Truth:
+        """A function that the file calls is compiled where those calls are. Other files may add more."""
+        if function not in self._callers:
+            self._callers[function] = MAYBE
+            uses = [] if function.is_kernel else self._program.calls.uses(function)[:_MAX_CALLS]
+            if not uses:
+                self._callers[function] = ALWAYS
+            elif depth < _MAX_DEPTH and len(self._program.calls.named(function.name)) == 1:
+                guard_at = self._program.unit.guard_at
+                sites = (self._guards.truth(guard_at(use)) & self._inside(use, depth + 1) for use in uses)
+                self._callers[function] = Truth(ALWAYS.may, MAYBE.must.union(*(site.must for site in sites)))
+        return self._callers[function]
+
+    def _branch(self, control: Control) -> Truth:
+        if control.kind == "loop":
+            return ALWAYS
+        unit = self._program.unit
+        position = unit.code.traced.origin(control.test_offset).in_file
+        truth = self._guards.truth([Condition(control.test, control.holds, unit.source, position)])
+        if control.kind == "target" or (truth.on_target and control.kind != "switch"):
+            return truth
+        value = self._program.value(control.test, Context(control.test_offset))
+        if value is not None and control.kind != "switch":
+            return ALWAYS if bool(value) == control.holds else MAYBE
+        return MAYBE if control.kind == "constexpr" or self._may_be_constant(control) else ALWAYS
+
+    def _may_be_constant(self, control: Control) -> bool:
+        """The compiler drops a branch whose test is constant, before ptxas sees it."""
+        names = IDENTIFIER.findall(control.test)
+        declarations = [self._program.declarations.find(name, control.test_offset) for name in names]
+        at_run_time = any(d and d.role != "template" and "constexpr" not in d.spelling for d in declarations)
+        return not at_run_time and "Idx" not in control.test
