@@ -13,7 +13,7 @@ from ptxgen.ptx.targets import Target, Version
 
 REGISTER = re.compile(r"%([phrlqfd])\d+\b")
 _BLAME = re.compile(r"line (\d+); (?:error|fatal)\s*: (.*)")
-_NARROW_ADDRESS = re.compile(r"line (\d+); warning\s*: .*uses (\d+)-bit address")
+_NARROW_ADDRESS = re.compile(r"uses 32-bit address on line '(\d+)'")
 
 
 def is_legacy(target):
@@ -49,9 +49,8 @@ def refusals(statements, target, version=None):
         for line, message in _BLAME.findall(log):
             blamed.setdefault(batch[int(line) - 2], []).append(message)
         # Such an address is a warning, then a fatal error without a line that a later line can hide.
-        for line, bits in _NARROW_ADDRESS.findall(log):
-            if bits == "32":
-                blamed.setdefault(batch[int(line) - 2], []).append("32-bit address")
+        for line in _NARROW_ADDRESS.findall(log):
+            blamed.setdefault(batch[int(line) - 2], []).append("32-bit address")
         if blamed:
             answers.update({statement: "; ".join(messages) for statement, messages in blamed.items()})
             pending.append([statement for statement in batch if statement not in blamed])

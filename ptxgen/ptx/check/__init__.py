@@ -37,7 +37,7 @@ def _check(opcode: str, words: tuple[str, ...], shapes: tuple[Shape, ...], guard
         pasted = any("%" in word for word in (opcode, *words[:1]))
         return Verdict() if pasted else Verdict((names.unknown_instruction(opcode, words),))
     verdicts = (_judge(match, opcode, words, shapes) for match in candidates)
-    best = min(verdicts, key=lambda verdict: len(verdict.problems))
+    best = min(verdicts, key=lambda verdict: sum(problem.fault.is_refused for problem in verdict.problems))
     return replace(best, problems=(*best.problems, *operands.guard_mismatch(guard)))
 
 
@@ -64,8 +64,8 @@ def _judge(match: Match, opcode: str, words: tuple[str, ...], shapes: tuple[Shap
 def _operand_facts(match: Match, shapes: tuple[Shape, ...]) -> set[str]:
     facts = set()
     for parameter, shape in zip(match.parameters(len(shapes)), shapes, strict=False):
-        kind = "immediate" if shape.is_immediate else shape.kind
-        held = shape.parts[0] if shape.kind == "negated" else shape
+        held = next((part for part in shape.parts if part.kind != "sink"), shape)
+        kind = "immediate" if held.is_immediate else held.kind
         details = (kind, shape.value, held.type and held.type.name)
         facts.add(f"@{parameter.role}")
         facts.update(f"@{parameter.role}={detail}" for detail in details if detail is not None)
@@ -93,6 +93,7 @@ def _operand_problems(match: Match, shapes: tuple[Shape, ...]) -> Iterator[Probl
         for problem in problems:
             only_typed = problem.fault is Fault.OPERAND and problem.operand not in everywhere
             yield replace(problem, targets=_TYPED_FLOATS) if only_typed else problem
+        yield from (problem for problem in untyped if not problem.fault.is_refused and problem not in problems)
 
 
 def _limits(match: Match, facts: Facts, count: int) -> Iterator[Limit]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ptxgen.ptx.availability import either
 from ptxgen.ptx.check.shapes import Shape
@@ -56,9 +56,7 @@ class _OperandCheck:
 
     def run(self, shape: Shape) -> Problem | None:
         flags = self.parameter.flags
-        if shape.kind == "unknown" and not self.parameter.space:
-            return None
-        if "any" in flags:
+        if shape.kind == "unknown" or "any" in flags:
             return None
         if self.parameter.space:
             return self._address(shape)
@@ -78,8 +76,6 @@ class _OperandCheck:
         return self._scalar(shape, types)
 
     def _address(self, shape: Shape) -> Problem | None:
-        if shape.kind == "unknown":  # `table[4]` is an address too
-            return None
         if shape.kind != "address":
             return self._must_be("an address", shape, "put it in square brackets")
         if (len(shape.parts) > 1) != ("coordinates" in self.parameter.flags):
@@ -92,17 +88,20 @@ class _OperandCheck:
             return self._problem("cannot be a constant address", "pass the address in a register", 0)
         if base.type is None:
             return None
-        is_wide = space in ("global", "generic") and not self.match.has_unknown_qualifier
-        help = 'bind a pointer with "l"' if is_wide else 'bind it with "r"'
-        if base.type.kind in ("float", "predicate") or base.type.bits > 64:
+        return self._address_register(base, base.type, space)
+
+    def _address_register(self, base: Shape, held: Type, space: str | None) -> Problem | None:
+        bits = 64 if space in ("global", "generic") else 32
+        help = 'bind a pointer with "l"' if bits == 64 else 'bind it with "r"'
+        if held.kind in ("float", "predicate") or held.bits > 64:
             return self._must_be("an integer address", base, help, 0)
-        if is_wide and base.type.bits == 32:
-            if space == "generic":
-                help += ", or name the state space if this is an offset into shared memory"
-            return self._must_be(f"a 64-bit {space} address", base, help, 0)
-        if base.type.bits < 32:
-            return self._problem(f"is an address of only {base.type.bits} bits", help, 0, Fault.NONSTANDARD)
-        return None
+        if held.bits >= bits:
+            return None
+        if space == "generic":
+            help += ", or name the state space if this is an offset into shared memory"
+        problem = self._must_be(f"a {bits}-bit {space} address", base, help, 0)
+        is_refused = held.bits == 32 and "lax" not in self.parameter.flags
+        return problem if is_refused else replace(problem, fault=Fault.NARROW_ADDRESS)
 
     def _fragment(self, shape: Shape) -> Problem | None:
         if (expected := fragment(self.match, self.parameter.role)) is None:
@@ -175,22 +174,16 @@ class _OperandCheck:
     ) -> Problem:
         return self._problem(f"must be {wanted}, not {_describe(shape)}", help, element)
 
-    def _problem(
-        self,
-        predicate: str,
-        help: str | None = None,
-        element: int | None = None,
-        fault: Fault = Fault.OPERAND,
-    ) -> Problem:
+    def _problem(self, predicate: str, help: str | None = None, element: int | None = None) -> Problem:
         message = f"operand {self.index + 1} of `{self.match.entry.name}` {predicate}"
-        return Problem(fault, message, help, operand=self.index, element=element)
+        return Problem(Fault.OPERAND, message, help, operand=self.index, element=element)
 
 
 def _takes_literal(type: Type, shape: Shape) -> bool:
     if shape.kind == "integer":
         return type.kind != "float"
     if shape.kind == "float" and shape.type:
-        return type.kind == "float" or (type.kind == "bits" and type.bits == shape.type.bits)
+        return type.name in ("f32", "f64") or (type.kind == "bits" and type.bits == shape.type.bits)
     return True
 
 

@@ -29,7 +29,10 @@ def combinations(match: Match, facts: Facts, qualifiers: tuple[str, ...]) -> Ite
         if condition.holds(facts):
             *others, last = involved = condition.witnesses(facts)
             message = f"{subject(name, others)} cannot take {phrase(last)}"
-            yield Problem(Fault.QUALIFIER, message, "remove one of them", _index(involved, qualifiers))
+            if last.startswith("@"):
+                yield Problem(Fault.OPERAND, message)
+            else:
+                yield Problem(Fault.QUALIFIER, message, "remove one of them", _index(involved, qualifiers))
     for need in match.entry.needs:
         if need.condition.holds(facts) and not need.value.holds(facts) and not match.has_unknown_qualifier:
             involved = need.condition.witnesses(facts)

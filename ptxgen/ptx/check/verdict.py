@@ -13,13 +13,17 @@ from ptxgen.ptx.targets import Target, Version
 
 
 class Fault(enum.Enum):
-    """ptxas refuses all but the last."""
-
     NAME = enum.auto()
     QUALIFIER = enum.auto()
     OPERAND = enum.auto()
     IMMEDIATE = enum.auto()
+    NARROW_ADDRESS = enum.auto()
     NONSTANDARD = enum.auto()
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether ptxas refuses it."""
+        return self not in (Fault.NARROW_ADDRESS, Fault.NONSTANDARD)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,5 +90,5 @@ class Verdict:
         return max((need.availability.version for need in self.needs), default=OLDEST_VERSION)
 
     def assembles(self, target: Target, version: Version) -> bool:
-        refused = any(p.fault is not Fault.NONSTANDARD and target in p.targets for p in self.problems)
+        refused = any(p.fault.is_refused and target in p.targets for p in self.problems)
         return not refused and target in self.targets and version >= self.version

@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Iterable
 
 from ptxgen.ptx.availability import either
+from ptxgen.ptx.types import TYPES
 
 _MOST_LISTED = 12
 
@@ -19,7 +20,8 @@ def phrase(fact: str) -> str:
         return f"`{value}`"
     if not label:
         return f"the operand `{value[1:]}`"
-    return f"{_KINDS.get(value, value)} as `{label[1:]}`"
+    held = f"a {TYPES[value].bits}-bit register" if value in TYPES else value
+    return f"{_KINDS.get(value, held)} as `{label[1:]}`"
 
 
 def any_of(facts: Iterable[str]) -> str:
