@@ -19,7 +19,7 @@ _INTEGER: dict[str, Function] = {
     "inc": lambda old, limit: (old + 1) * (old < limit),
     "dec": lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1),
     "exch": lambda old, new: new,
-    "cas": lambda old, expected, new: np.where(old == expected, new, old),
+    "cas": lambda old, expected, new: old ^ (old ^ new) * (old == expected),
 }
 
 

@@ -26,7 +26,7 @@ from ptxgen.sim.values.model import (
 _SCALARS = (*BITS, *INTEGERS, *FLOATS)
 _COMPARABLE = (*_SCALARS, "f16x2", "bf16x2")
 
-_ORDERINGS: dict[str, Function] = {
+ORDERINGS: dict[str, Function] = {
     "eq": np.equal,
     "ne": np.not_equal,
     "lt": np.less,
@@ -35,14 +35,14 @@ _ORDERINGS: dict[str, Function] = {
     "ge": np.greater_equal,
 }
 _UNSIGNED: dict[str, Function] = {
-    **_ORDERINGS,
+    **ORDERINGS,
     "lo": np.less,
     "ls": np.less_equal,
     "hi": np.greater,
     "hs": np.greater_equal,
 }
 _FLOATING: dict[str, Function] = {
-    **_ORDERINGS,
+    **ORDERINGS,
     "ne": lambda a, b: (a < b) | (a > b),
     "equ": lambda a, b: ~((a < b) | (a > b)),
     "neu": np.not_equal,
@@ -67,7 +67,7 @@ def _reader(form: Form, type_name: str) -> Function:
 def _test(form: Form, type_name: str) -> Function:
     if type_name[0] != "s" and "f" not in type_name:
         return _UNSIGNED[form.choice(_UNSIGNED)]
-    tests = _FLOATING if "f" in type_name else _ORDERINGS
+    tests = _FLOATING if "f" in type_name else ORDERINGS
     test, read = tests[form.choice(tests)], _reader(form, type_name)
 
     def function(a: Array, b: Array) -> Array:

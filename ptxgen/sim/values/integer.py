@@ -23,7 +23,7 @@ from ptxgen.sim.values.model import (
 )
 
 _WITH_PAIRS = (*INTEGERS, "u16x2", "s16x2")
-_WORDS = ("u32", "s32")
+WORDS = ("u32", "s32")
 
 
 def by_value(function: Function, type_name: str) -> Function:
@@ -173,7 +173,7 @@ def elements(word: Array, bits: int, type_name: str) -> Array:
 
 def dot_product(form: Form) -> Operation:
     """`dp4a` and `dp2a`."""
-    a_type, b_type = form.choice(_WORDS), form.choice(_WORDS)
+    a_type, b_type = form.choice(WORDS), form.choice(WORDS)
     a_bits, b_part = 8, slice(4)
     if form.opcode == "dp2a":
         a_bits, b_part = 16, slice(2) if form.choice(("lo", "hi")) == "lo" else slice(2, 4)

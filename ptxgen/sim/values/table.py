@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 
 from ptxgen.ptx.syntax import Expression, Instruction, Operand, Vector
-from ptxgen.sim.values import bitwise, comparison, conversion, floating, integer, matrix, warp
+from ptxgen.sim.values import bitwise, comparison, conversion, floating, integer, matrix, video, warp
 from ptxgen.sim.values.model import Form, NotModelled, Operation
 
 Builder = Callable[[Form], Operation]
@@ -56,6 +56,7 @@ _GENERAL = _by_opcode(
         "selp": comparison.select,
         "slct": comparison.select_by_sign,
         "cvt": conversion.convert,
+        video.OPCODES: video.simd,
     }
 )
 _WARP = _by_opcode(

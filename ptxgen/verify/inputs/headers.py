@@ -6,13 +6,14 @@ Most lean on libcu++, so that a type is the same one whichever header names it.
 from __future__ import annotations
 
 _FROM_LIBCUXX = (
-    "array bit cfloat climits complex concepts cstddef cstdint limits optional ratio span tuple type_traits "
+    "array bit climits complex concepts cstddef cstdint limits optional ratio span tuple type_traits "
     "utility variant"
 )
 _AS_STD = "namespace cuda { namespace std {} }\nnamespace std { using namespace ::cuda::std; }\n"
 # NVRTC has what device code can use from these built in.
 _BUILT_IN = {
     "cassert": "",
+    "cfloat": "",
     "cstdio": "printf size_t",
     "cstdlib": "abs labs llabs malloc free size_t",
     "cstring": "memcpy memset size_t",
@@ -26,18 +27,26 @@ _BUILT_IN = {
     ),
 }
 _MACROS = {
-    "cstddef": {"offsetof(type, member)": "((size_t)&((type*)0)->member)"},
+    "cstddef": {"offsetof(type, member)": "__INTADDR__(&((type*)0)->member)"},
     "cstdint": {
         f"{sign}INT{bits}_C(value)": f"value{'##' * bool(sign or suffix)}{sign}{suffix}"
         for sign in ("", "U")
         for bits, suffix in {8: "", 16: "", 32: "", 64: "LL"}.items()
     },
+    "cfloat": {
+        "FLT_MIN": "0x1p-126f",
+        "FLT_MAX": "0x1.fffffep127f",
+        "FLT_EPSILON": "0x1p-23f",
+        "DBL_MIN": "0x1p-1022",
+        "DBL_MAX": "0x1.fffffffffffffp1023",
+        "DBL_EPSILON": "0x1p-52",
+    },
     "cstdlib": {"EXIT_SUCCESS": "0", "EXIT_FAILURE": "1"},
     "cmath": {
-        "INFINITY": "__builtin_huge_valf()",
-        "HUGE_VALF": "__builtin_huge_valf()",
-        "HUGE_VAL": "__builtin_huge_val()",
-        "NAN": '__builtin_nanf("")',
+        "INFINITY": "(1.0f / 0.0f)",
+        "HUGE_VALF": "(1.0f / 0.0f)",
+        "HUGE_VAL": "(1.0 / 0.0)",
+        "NAN": "(0.0f / 0.0f)",
         "M_E": "2.718281828459045",
         "M_LOG2E": "1.4426950408889634",
         "M_LN2": "0.6931471805599453",
@@ -81,6 +90,6 @@ def stand_ins() -> dict[str, str]:
         headers[name] = "".join(f"namespace std {{ using ::{member}; }}\n" for member in members.split())
     for name, macros in _MACROS.items():
         for macro, value in macros.items():
-            headers[name] += f"#ifndef {macro.partition('(')[0]}\n#define {macro} {value}\n#endif\n"
+            headers[name] += f"#undef {macro.partition('(')[0]}\n#define {macro} {value}\n"
     headers |= {f"{name}.h": f"#include <c{name}>\n" for name in _C_NAMES}
     return headers | {"stdbool.h": "", "algorithm": _ALGORITHM, IMPLICIT: _IMPLICIT}

@@ -14,10 +14,9 @@ from ptxgen.cuda.compiler import Source
 from ptxgen.errors import CompileError, InputError, did_you_mean
 from ptxgen.ptx.parser import parse_module
 from ptxgen.ptx.syntax import Declaration
-from ptxgen.verify.inputs.program import compile_anything
+from ptxgen.verify.inputs.program import compile_anything, without_comments
 
 _ENTRY = re.compile(r"^[ \t]*(?:\.\w+\s+)?\.entry\s+([\w$]+)\s*(\([^)]*\))?", re.M)
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.S)
 _SCALAR = re.compile(r"[bsuf](?:8|16|32|64|128)")
 _TEMPLATE_ID = re.compile(r"[\w:]+<[\w\s:,<>*+\-()]*>")
 _INSTANCE = "ptxgen_instance"
@@ -72,7 +71,7 @@ def compile_kernel(source: Source, wanted: str | None) -> Kernel:
 
 
 def find_kernel(binary: Binary, wanted: str | None) -> Kernel:
-    heads = {found[1]: found[2] or "()" for found in _ENTRY.finditer(_COMMENT.sub("", binary.ptx))}
+    heads = {found[1]: found[2] or "()" for found in _ENTRY.finditer(without_comments(binary.ptx))}
     entry = _choose(list(heads), wanted, binary)
     (function,) = parse_module(f".entry k {heads[entry]} {{}}").functions
     written = _written_parameters(binary.source, entry)
@@ -135,7 +134,7 @@ def _written_parameters(source: str, entry: str) -> list[str]:
     """A mangled name has the true types, and the source has the names. Templates only get the types."""
     name, types = _split(entry)
     declaration = rf"__global__[^;{{}}]*?\b{re.escape(name.rpartition('::')[2])}\s*\(([^;{{]*)\{{"
-    found = re.findall(declaration, _COMMENT.sub("", source))
+    found = re.findall(declaration, without_comments(source))
     return _items(found[0]) if len(found) == 1 else types
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,6 +14,7 @@ from ptxgen.errors import CompileError, InputError, UnavailableError
 from ptxgen.files import read_text
 from ptxgen.ptx.targets import Target
 from ptxgen.verify.inputs import headers, tools
+from ptxgen.verify.inputs.nvcc import compile_with_nvcc
 
 DEFAULT_TARGET = Target(90, "a")
 OLDEST_TARGET = Target(70)
@@ -20,11 +22,14 @@ OLDEST_TARGET = Target(70)
 _SIZE_LIMIT = 64 << 20
 _MACRO = re.compile(r"[A-Za-z_]\w*(?:\([\w,. ]*\))?(?:=.*)?")
 _TARGET = re.compile(r"^\s*\.target\s+(sm_(\d+)[af]?)", re.M)
-_MISSING_HEADER = re.compile(r'cannot open source file "([^"]*)"')
+_MISSING_HEADER = "cannot open source file"
+_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.S)
+_PROGRAM = re.compile(r"<<<|\bint\s+main\s*\(")
 _HOST_CODE = re.compile(r"<<<|\b__host__\b|\bmain\s*\(|\bcuda[A-Z]\w*\s*\(")
 _NVCC_HELP = (
-    "install nvcc (`pip install nvidia-cuda-nvcc`, with g++), or hide host code and system headers behind "
-    "`#ifndef __CUDACC_RTC__`, or verify the output of `nvcc -ptx -lineinfo`"
+    "name the folders of your own headers with -I. For host code and system headers, install nvcc and g++ "
+    "(`pip install nvidia-cuda-nvcc`), or hide them behind `#ifndef __CUDACC_RTC__`, or verify the output "
+    "of `nvcc -ptx -lineinfo`"
 )
 
 
@@ -36,7 +41,7 @@ def _checked(target: Target) -> Target:
 
 def read_ptx(path: Path, target: Target | None) -> Binary:
     text = read_text(path, limit=_SIZE_LIMIT)
-    if not (declared := _TARGET.search(text)):
+    if not (declared := _TARGET.search(without_comments(text))):
         raise InputError("the file has no `.target`, so it is not a PTX module", path=path)
     if target is None:
         target = OLDEST_TARGET if int(declared[2]) < OLDEST_TARGET.number else Target.parse(declared[1])
@@ -63,27 +68,31 @@ def read_source(
 
 def compile_anything(source: Source) -> Binary:
     """With NVRTC where it can, since that is fast and needs no toolkit; else with nvcc."""
+    nvcc = tools.find("nvcc")
+    if nvcc and _PROGRAM.search(without_comments(source.text)):
+        with contextlib.suppress(UnavailableError):
+            return compile_with_nvcc(nvcc, source)
     try:
         return _compile_with_nvrtc(source)
     except (CompileError, UnavailableError) as error:
         refusal = error
     if refusal.message.startswith("ptxas"):
         raise refusal
-    needs_nvcc = _MISSING_HEADER.search(refusal.message) or _HOST_CODE.search(source.text)
-    if nvcc := tools.find("nvcc"):
-        try:
-            return tools.compile_with_nvcc(nvcc, source)
-        except UnavailableError:
-            if needs_nvcc and isinstance(refusal, CompileError):
-                raise
-    elif needs_nvcc and isinstance(refusal, CompileError):
-        raise UnavailableError(
-            f"NVRTC cannot compile this, and there is no nvcc: {refusal.message.splitlines()[0]}",
-            path=refusal.path,
-            line=refusal.line,
-            help=f"name the folders of your own headers with -I. Otherwise {_NVCC_HELP}",
-        )
+    obstacle = "there is no nvcc"
+    try:
+        if nvcc:
+            return compile_with_nvcc(nvcc, source)
+    except UnavailableError as error:
+        obstacle = error.message
+    needs_nvcc = _MISSING_HEADER in refusal.message or _HOST_CODE.search(without_comments(source.text))
+    if needs_nvcc and isinstance(refusal, CompileError):
+        message = f"NVRTC cannot compile this ({refusal.message.splitlines()[0]}), and {obstacle}"
+        raise UnavailableError(message, path=refusal.path, line=refusal.line, help=_NVCC_HELP)
     raise refusal
+
+
+def without_comments(text: str) -> str:
+    return _COMMENT.sub(lambda found: found[1] or " ", text)
 
 
 def _compile_with_nvrtc(source: Source) -> Binary:

@@ -1,4 +1,4 @@
-"""nvcc and ptxas, which are optional: for files with host code, and for PTX that did not come from NVRTC."""
+"""Finding and running the toolkit's programs, which are optional."""
 
 from __future__ import annotations
 
@@ -14,11 +14,10 @@ from pathlib import Path
 
 from ptxgen.backend import Binary
 from ptxgen.cuda import log
-from ptxgen.cuda.compiler import TIMEOUT_S, Source
+from ptxgen.cuda.compiler import TIMEOUT_S
 from ptxgen.errors import CompileError, UnavailableError
 
 _WHEEL_FOLDERS = ("nvidia/cu13/bin", "nvidia/cuda_nvcc/bin")
-_HOST_ERROR = re.compile(r"^(.+?):(\d+):\d+: (?:fatal )?error: (.*)", re.M)
 _PTXAS_ERROR = re.compile(r"^ptxas .*?, line (\d+); (?:error|fatal) *: (.*)", re.M)
 # These say that this ptxas is too old or too new for the file, and nothing about the file.
 _OTHER_RELEASE = re.compile(r"Unsupported \.version|Unsupported \.target|is not defined for option")
@@ -36,48 +35,13 @@ def find(tool: str) -> str | None:
     return shutil.which(tool, path=os.pathsep.join(_folders()))
 
 
-def _run(words: Sequence[str | Path]) -> tuple[bool, str]:
+def run(words: Sequence[str | Path]) -> tuple[bool, str]:
     """Whether the tool succeeded, and its log."""
     try:
         done = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=TIMEOUT_S)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise UnavailableError(f"cannot run {words[0]}: {error}") from None
     return done.returncode == 0, done.stdout + done.stderr
-
-
-def compile_with_nvcc(nvcc: str, source: Source) -> Binary:
-    """Raises `CompileError` for a fault in the source, and `UnavailableError` if nvcc itself cannot work."""
-    name = Path(source.name)
-    with tempfile.TemporaryDirectory() as folder:
-        copy, output = Path(folder, "source.cu"), Path(folder, "source.ptx")
-        quoted = re.sub(r'["\\]', r"\\\g<0>", source.name)
-        copy.write_text(f'#line 1 "{quoted}"\n{source.text}', encoding="utf-8", errors="surrogateescape")
-        includes = [f"-I{Path(each).absolute()}" for each in (str(name.parent), *source.include_dirs)]
-        options = ["-ptx", f"-arch={source.target}", "-lineinfo", "--std=c++17", "--expt-relaxed-constexpr"]
-        definitions = _definitions(source.options, Path(folder, "definitions.h"))
-        succeeded, text = _run(
-            [nvcc, *options, "--extended-lambda", *definitions, *includes, copy, "-o", output]
-        )
-        if not succeeded:
-            raise _failure(source.name, text)
-        ptx = output.read_text(encoding="utf-8", errors="replace")
-    ptx = ptx.replace(f'"{Path.cwd() / name}"', f'"{source.name}"')
-    return assemble(Binary(source.name, source.target, ptx, source=source.text))
-
-
-def _definitions(options: Sequence[str], header: Path) -> list[str | Path]:
-    """nvcc splits `-D` at commas and hands it to a shell, so macros go in a header."""
-    macros = (option.removeprefix("-D").partition("=") for option in options if option.startswith("-D"))
-    header.write_text("".join(f"#define {name} {value if given else 1}\n" for name, given, value in macros))
-    return [*(option for option in options if not option.startswith("-D")), "--pre-include", header]
-
-
-def _failure(name: str, text: str) -> CompileError | UnavailableError:
-    if found := _HOST_ERROR.search(text):
-        return CompileError(found[3], path=found[1], line=int(found[2]))
-    if (error := log.failure(name, text)).line:
-        return error
-    return UnavailableError(f"nvcc failed: {text.strip()}", help="it needs a host C++ compiler, such as g++")
 
 
 def assemble(binary: Binary) -> Binary:
@@ -87,9 +51,7 @@ def assemble(binary: Binary) -> Binary:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "source.ptx")
         copy.write_text(binary.ptx, encoding="utf-8")
-        succeeded, text = _run(
-            [ptxas, "-v", f"-arch={binary.target}", copy, "-o", copy.with_suffix(".cubin")]
-        )
+        succeeded, text = run([ptxas, "-v", f"-arch={binary.target}", copy, "-o", copy.with_suffix(".cubin")])
     if succeeded:
         return replace(binary, registers=log.registers(text), warnings=log.warnings(text))
     if _OTHER_RELEASE.search(text) or not (found := _PTXAS_ERROR.search(text)):

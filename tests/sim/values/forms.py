@@ -63,6 +63,8 @@ BY_SOURCE_COUNT = {
         fma.{ROUND}.<f32|ftz.f32|f64> fma.rn.<sat.f32|ftz.f16|sat.f16|relu.f16|relu.bf16x2> mad.rn.f<32|64>
         fma.rn.{HALF} selp.<b16|f32|u64> slct.<b32|f64>.<s32|f32> slct.ftz.u16.f32
         setp.lt.<and|or|xor>.<s32|f32> set.ne.xor.u32.f32 cvt.pack.sat.<u|s><2|4|8>.s32.b32
+        v<add|sub|avrg|absdiff|min|max><2|4>.<u32.u32.u32|s32.s32.s32.sat|u32.s32.u32.sat|s32.s32.s32.add>
+        vset<2|4>.<u32.u32.lt|s32.s32.ge|u32.u32.eq.add>
     """,
     4: "bfi.b<32|64>",
 }
