@@ -18,9 +18,7 @@ STALE = (1, 0)
 
 def main() -> None:
     gpu = Gpu()
-    print(
-        f"{gpu.device.name}: medians of {REPEATS} runs of {INSTANCES:,} instances, launches and copies included"
-    )
+    print(f"{gpu.device.name}: medians of {REPEATS} runs of {INSTANCES:,} instances, launches included")
     for name in ("handoff-relaxed", "handoff"):
         trial, binary = prepare(decide(read_litmus(EXAMPLES / f"{name}.litmus")), gpu.device.target)
         for stress in (False, True):

@@ -45,7 +45,7 @@ _WORST_FIRST = (2, 1, 3)
     type=click.IntRange(1),
     default=DEFAULT_STEPS,
     show_default=True,
-    help="Give up a search after so many choices.",
+    help="Give up a search after so many steps.",
 )
 @format_option()
 def command(

@@ -1,6 +1,6 @@
 """Litmus tests, decided by the PTX memory model. Needs neither CUDA nor NumPy."""
 
-from ptxgen.litmus.decision import Decision, decide, find_race
+from ptxgen.litmus.decision import Decision, decide, racing_instructions
 from ptxgen.litmus.dot import to_dot
 from ptxgen.litmus.parser import parse_litmus, read_litmus
 from ptxgen.litmus.program import Litmus
@@ -11,8 +11,8 @@ __all__ = [
     "Litmus",
     "UndecidedError",
     "decide",
-    "find_race",
     "parse_litmus",
+    "racing_instructions",
     "read_litmus",
     "to_dot",
 ]

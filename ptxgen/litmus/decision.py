@@ -70,14 +70,11 @@ def decide(test: Litmus, *, unroll: int = DEFAULT_UNROLL, max_steps: int = DEFAU
     return Decision(test, unroll, witness, refutation, dict(sorted(outcomes.items())), complete, tuple(notes))
 
 
-def find_race(test: Litmus, *, unroll: int = DEFAULT_UNROLL) -> tuple[Instruction, Instruction] | None:
-    """Two instructions that race in some consistent execution."""
-    for execution in Search(test, unroll=unroll).executions():
-        for pair in execution.races():
-            first, second = (execution.skeleton.events[at].instruction for at in pair)
-            assert first and second
-            return first, second
-    return None
+def racing_instructions(test: Litmus, *, unroll: int = DEFAULT_UNROLL) -> set[Instruction]:
+    """Those that take part in a data race in some consistent execution."""
+    executions = Search(test, unroll=unroll).executions()
+    events = (e.skeleton.events[at] for e in executions for pair in e.races() for at in pair)
+    return {event.instruction for event in events if event.instruction}
 
 
 def _find_target(search: Search, waived: frozenset[str] = frozenset()) -> Execution | None:

@@ -21,6 +21,7 @@ MAX_UNROLL = 32
 DEFAULT_STEPS = 20_000
 MAX_PATHS = 1024
 MAX_LENGTH = 128
+_PAIRS_PER_STEP = 1024  # a choice among many events takes longer, so it counts as several steps
 
 
 class UndecidedError(PtxgenError):
@@ -67,10 +68,12 @@ class Search:
         """
         axioms = [axiom.broken_by for name, axiom in AXIOMS.items() if name not in waived]
         coherent = "coherence" not in waived
-        steps = itertools.count(1)
+        steps = 0
 
-        def step() -> None:
-            if next(steps) > self.max_steps:
+        def step(cost: int = 1) -> None:
+            nonlocal steps
+            steps += cost
+            if steps > self.max_steps:
                 raise UndecidedError(
                     f"undecided after {self.max_steps:,} steps",
                     path=self.test.path,
@@ -89,7 +92,7 @@ class Search:
             if (execution := next(stack[-1], None)) is None:
                 stack.pop()
                 continue
-            step()
+            step(1 + execution.skeleton.size**2 // _PAIRS_PER_STEP)
             if not _is_sound(execution) or not has_wanted_outcome(execution):
                 continue
             if any(broken_by(execution) for broken_by in axioms):

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ptxgen.backend import Backend, Binary, Device
+from ptxgen.backend import Backend, Binary
 from ptxgen.cuda.compiler import Source, compile_source
-from ptxgen.cuda.gpu import Gpu
 from ptxgen.errors import InputError, LaunchError
 from ptxgen.families.litmus.harness import MAX_OUTCOMES, TORN, Harness
 from ptxgen.families.litmus.layout import layout_of
@@ -24,6 +22,7 @@ from ptxgen.litmus.program import Outcome
 from ptxgen.ptx.builder import supports
 from ptxgen.ptx.targets import Target
 from ptxgen.worker import Worker, WorkerDied
+from ptxgen.workflows.execute import TIMEOUT_S, describe_gpu, the_gpu
 
 _ENTRY = "litmus"
 
@@ -83,7 +82,7 @@ class GpuRunner:
 
     def __init__(self, worker: Worker, *, instances: int, stress: bool) -> None:
         self._worker, self._instances, self._stress = worker, instances, stress
-        self.device = worker.call(_device)
+        self.device = worker.call(describe_gpu, timeout=TIMEOUT_S)
 
     def run(self, decision: Decision) -> Histogram:
         try:
@@ -142,16 +141,10 @@ def judge(trial: Trial, seen: Observation) -> Histogram:
         reason = f"{forbidden:,} instances had an outcome that the model forbids"
         return Histogram(trial.test, "failed", reason, counts, seen)
     if not seen.instances:
-        return Histogram(trial.test, "skipped", "every instance gave up on a loop", counts, seen)
+        reason = "every instance gave up on a loop, as when the compiler takes a weak load out of one"
+        return Histogram(trial.test, "skipped", reason, counts, seen)
     return Histogram(trial.test, "passed", "", counts, seen)
 
 
-_gpu = functools.cache(Gpu)
-
-
-def _device() -> Device:
-    return _gpu().device
-
-
 def _observe_on_gpu(trial: Trial, binary: Binary, instances: int, stress: bool) -> Observation:
-    return observe_alone(_gpu(), trial, binary, instances, stress)
+    return observe_alone(the_gpu(), trial, binary, instances, stress)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ptxgen.litmus import decide, find_race
+from ptxgen.litmus import decide, racing_instructions
 from ptxgen.litmus.axioms import AXIOMS
 from ptxgen.litmus.search import Search
 from tests.litmus.writing import SAME_BLOCK, litmus
@@ -226,7 +226,7 @@ def test_ticket_lock(take, poll, give, exclusive):
         ld.weak r2, n; add r2, r2, 1; st.weak n, r2; red.{give}.gpu.add serving, 1"""
     test = litmus(thread, thread, final="forall (n == 2)")
     assert decide(test).holds is exclusive
-    assert (find_race(test) is None) is exclusive
+    assert (not racing_instructions(test)) is exclusive
 
 
 def test_unroll_bounds_each_loop():

@@ -11,7 +11,7 @@ from ptxgen.families.litmus.harness import TORN
 from ptxgen.families.litmus.lowering import Program, lower
 from ptxgen.families.litmus.observe import Observation, Trial
 from ptxgen.families.litmus.shapes import Cell
-from ptxgen.litmus import Litmus, decide, find_race, parse_litmus
+from ptxgen.litmus import Litmus, decide, parse_litmus, racing_instructions
 from ptxgen.litmus.program import Outcome
 
 LEGEND = "A rate is how often the target was seen. After `forbidden`, it is that of the weakened twin."
@@ -31,9 +31,12 @@ def trial_of(cell: Cell) -> Trial:
     """The model treats a scalar as one event. A vector, and a wide access that races, may also tear."""
     test = _test(cell)
     outcomes = set(decide(test).outcomes)
-    if cell.size > 4 and (cell.width.form != "scalar" or find_race(test)):
-        for column in range(len(test.variables)):
-            outcomes |= set(_mixtures(outcomes, column))
+    if cell.size > 4:
+        racing = racing_instructions(test)
+        for column, variable in enumerate(test.variables):
+            code = test.threads[variable.thread or 0].code
+            if cell.width.form != "scalar" or any(s.result == variable.name and s in racing for s in code):
+                outcomes |= set(_mixtures(outcomes, column))
     return Trial(test, program_of(cell), tuple(sorted(outcomes)), cell.size)
 
 
