@@ -1,0 +1,50 @@
+"""Small tools for arrays of lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ptxgen.backend import Array
+
+
+def is_uniform(values: Array) -> bool:
+    return len(values) == 1 or bool((values == values[0]).all())
+
+
+def groups(keys: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct key, in order, with the positions that hold it."""
+    if not len(keys):
+        return
+    if is_uniform(keys):
+        yield int(keys[0]), np.arange(len(keys))
+        return
+    order = np.argsort(keys, kind="stable")
+    for positions in np.split(order, run_starts(keys[order])[1:]):
+        yield int(keys[positions[0]]), positions
+
+
+def run_starts(keys: Array) -> Array:
+    """Where each run of equal keys begins."""
+    begins = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=begins[1:])
+    return np.flatnonzero(begins)
+
+
+def expand(counts: Array) -> tuple[Array, Array]:
+    """For counts 2, 0, 1: the owners 0, 0, 2 and the offsets 0, 1, 0."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+
+
+def turns(keys: Array) -> tuple[Array, Array]:
+    """The stable order that sorts the keys, and in that order how many equal keys precede each."""
+    order = np.argsort(keys, kind="stable")
+    return order, expand(np.diff(run_starts(keys[order]), append=len(keys)))[1]
+
+
+def add_lanes(table: dict[int, Array], key: int, lanes: Array) -> None:
+    """Lanes stay sorted."""
+    if len(lanes):
+        table[key] = np.sort(np.concatenate((table[key], lanes)), kind="stable") if key in table else lanes

@@ -1,0 +1,19 @@
+"""How much work a launch may take."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Budgets:
+    """Limits for one launch.
+
+    A step is one instruction, however many threads run it together. `memory` is in bytes and bounds the
+    verifier's records. `schedules` bounds the runs that it tries where one cannot stand for all.
+    """
+
+    steps: int = 5_000_000
+    threads: int = 65_536
+    memory: int = 2 << 30
+    schedules: int = 200

@@ -1,0 +1,59 @@
+"""Who waits for what, when nothing can run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ptxgen.sim.arrays import groups
+from ptxgen.sim.grid import Grid
+from ptxgen.sim.ops.barriers import Barrier
+from ptxgen.sim.ops.mbarrier import Test
+from ptxgen.sim.ops.pool import SetRegisters
+from ptxgen.sim.ops.warp import Collective, Together
+from ptxgen.sim.program import Op
+from ptxgen.sim.stops import Fault
+
+_MAX_NOTES = 8
+# The likeliest cause comes first: threads tend to pile up at a barrier because others are stuck elsewhere.
+_MENDS = {
+    SetRegisters: "the counts after `setmaxnreg` must add up to no more than the block had at launch: "
+    "lower the increase, or let other warpgroups release more",
+    Test: "make the count of `mbarrier.init` equal the arrivals of each phase, and `expect_tx` the bytes "
+    "copied; let no thread arrive for a phase before the last one is over",
+    object: "make sure that some thread writes the awaited value, and is not itself waiting for this one",
+    Collective: "every thread that the instruction names must reach it",
+    Barrier: "every warp that the barrier counts must reach it; give a role its own barrier and count",
+}
+
+
+def deadlock(grids: Sequence[Grid]) -> Fault:
+    kinds = list(_MENDS)
+    stuck = [
+        (grid, _waiter(grid.program.code[pc]), lanes[members])
+        for grid in grids
+        for lanes in [np.flatnonzero(grid.alive)]
+        for pc, members in groups(grid.at[lanes])
+    ]
+    causes = [next((k for k in kinds if k is not object and isinstance(op, k)), object) for _, op, _ in stuck]
+    order = sorted(range(len(stuck)), key=lambda n: kinds.index(causes[n]))
+    first, *others = (stuck[n] for n in order)
+    grid, op, lanes = first
+    story = [
+        note
+        for other, waiter, members in others[:_MAX_NOTES]
+        for note in waiter.place.notes(f"{other.name(members)}: waiting {waiter.awaited(other, members)}")
+    ]
+    return Fault(
+        "deadlock",
+        f"{grid.name(lanes)} will wait for ever {op.awaited(grid, lanes)}",
+        op.place,
+        _MENDS[causes[order[0]]],
+        story,
+        [int(other.first + members[0]) for other, _, members in stuck],
+    )
+
+
+def _waiter(op: Op) -> Op:
+    return op.inner if isinstance(op, Together) and isinstance(op.inner, SetRegisters) else op

@@ -1,0 +1,156 @@
+"""What the names of a kernel stand for: registers, labels and variables."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import ChainMap
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ptxgen.ptx.effects import leaves
+from ptxgen.ptx.syntax import Declaration, Module, Name, Variable
+from ptxgen.ptx.types import TYPES
+from ptxgen.sim.decode.literals import elements, initial_bytes, type_bytes
+from ptxgen.sim.memory import round_up
+from ptxgen.sim.program import Program, Slot, Symbol
+from ptxgen.sim.stops import NotModelled
+
+DYNAMIC = -1
+# Shared variables lie apart, so that running off the end of one is noticed.
+_SHARED_GAP = 1024
+_NUMBERED = re.compile(r"(.*?)(\d+)")
+_COMPONENTS = {"x": 0, "y": 1, "z": 2, "w": 3, "r": 0, "g": 1, "b": 2, "a": 3}
+
+
+@dataclass
+class Target:
+    """A label, whose place may not be known yet. A `.branchtargets` list has `choices` instead."""
+
+    pc: int = -1
+    choices: list[Target] = field(default_factory=list)
+
+
+@dataclass
+class Family:
+    """Registers that are declared together. Each gets its slots when it is first used."""
+
+    type: str
+    elements: int
+    slots: dict[str, list[int]] = field(default_factory=dict)
+
+
+Meaning = Family | Symbol | Target
+Names = ChainMap[str, Meaning]
+
+
+class Layout:
+    """Gives slots to registers and places to variables, as the program comes to use them."""
+
+    def __init__(self, module: Module, program: Program) -> None:
+        self.program = program
+        self._declared = {v.name: (group, v) for group in module.variables for v in group.variables}
+        self._placed: dict[Variable, Symbol] = {}
+        self._fixed: dict[Slot, int] = {}
+        program.dynamic_shared = _SHARED_GAP
+
+    def new_slot(self, dtype: np.dtype[np.generic]) -> int:
+        self.program.slots.append(Slot(dtype))
+        return len(self.program.slots) - 1
+
+    def fixed_slot(self, slot: Slot) -> int:
+        """The one slot with this description."""
+        if slot not in self._fixed:
+            self._fixed[slot] = len(self.program.slots)
+            self.program.slots.append(slot)
+        return self._fixed[slot]
+
+    def declare(self, declaration: Declaration) -> Iterator[tuple[str, Meaning]]:
+        for variable in declaration.variables:
+            if declaration.space == "reg":
+                name = variable.name if variable.count is None else f"{variable.name}<>"
+                yield name, Family(*_element_type(declaration))
+            else:
+                yield variable.name, self._symbol(declaration, variable)
+
+    def parameter(self, declaration: Declaration) -> Symbol:
+        """The next parameter of the kernel."""
+        (variable,) = declaration.variables
+        end = max((p.offset + p.size for p in self.program.parameters), default=0)
+        # The alignment of a `.ptr` parameter is that of what it points to.
+        align = 8 if "ptr" in declaration.qualifiers else _alignment(declaration)
+        symbol = Symbol(variable.name, "param", _size(declaration, variable), round_up(end, align))
+        self.program.parameters.append(symbol)
+        return symbol
+
+    def register(self, names: Names, name: str) -> list[int] | None:
+        """A vector register has several slots, and so has one of 128 bits."""
+        whole, _, component = name.partition(".")
+        numbered = _NUMBERED.fullmatch(whole)
+        keys = (whole, f"{numbered[1]}<>") if numbered else (whole,)
+        family = next((scope[key] for scope in names.maps for key in keys if key in scope), None)
+        if not isinstance(family, Family):
+            return None
+        if whole not in family.slots:
+            size = type_bytes(family.type)
+            dtype = np.dtype(bool if family.type == "pred" else f"u{min(size, 8)}")
+            family.slots[whole] = [self.new_slot(dtype) for _ in range(family.elements * -(-size // 8))]
+        if component and _COMPONENTS.get(component, family.elements) >= family.elements:
+            raise NotModelled
+        return [family.slots[whole][_COMPONENTS[component]]] if component else family.slots[whole]
+
+    def variable(self, names: Names, name: str) -> Symbol | None:
+        found = names.get(name) or (name in self._declared and self._symbol(*self._declared[name]))
+        return found if isinstance(found, Symbol) else None
+
+    def _symbol(self, declaration: Declaration, variable: Variable) -> Symbol:
+        program, name, size = self.program, variable.name, _size(declaration, variable)
+        if declaration.space in ("local", "param"):
+            offset = round_up(program.local_bytes, _alignment(declaration))
+            program.local_bytes = offset + size
+            return Symbol(name, "local", size, offset)
+        if variable in self._placed:
+            return self._placed[variable]
+        if declaration.space != "shared":
+            return self._global(declaration, variable)
+        symbol = Symbol(name, "shared", size, DYNAMIC)
+        if size or "extern" not in declaration.qualifiers:
+            symbol = Symbol(name, "shared", size, program.dynamic_shared)
+            program.shared.append(symbol)
+            program.dynamic_shared = round_up(symbol.offset + size, _SHARED_GAP) + _SHARED_GAP
+        self._placed[variable] = symbol
+        return symbol
+
+    def _global(self, declaration: Declaration, variable: Variable) -> Symbol:
+        if declaration.space not in ("global", "const") or "extern" in declaration.qualifiers:
+            raise NotModelled
+        size, (type_name, _) = _size(declaration, variable), _element_type(declaration)
+        symbol = Symbol(variable.name, declaration.space, size, 0, type_name, variable.initializer)
+        self._placed[variable] = symbol
+        for leaf in leaves(variable.initializer) if variable.initializer else ():
+            if isinstance(leaf, Name):
+                self.variable(Names(), leaf.text)
+        # Find out now, while it only affects this instruction, whether the initialiser can be read.
+        known = [*self.program.functions, *(placed.name for placed in self._placed)]
+        initial_bytes(symbol, dict.fromkeys(known, 0))
+        self.program.globals[symbol.name] = symbol
+        return symbol
+
+
+def _element_type(declaration: Declaration) -> tuple[str, int]:
+    name = next((word for word in declaration.qualifiers if word in TYPES), "b64")
+    return name, next((int(word[1]) for word in declaration.qualifiers if word in ("v2", "v4", "v8")), 1)
+
+
+def _alignment(declaration: Declaration) -> int:
+    name, count = _element_type(declaration)
+    return declaration.align or type_bytes(name) * count
+
+
+def _size(declaration: Declaration, variable: Variable) -> int:
+    name, count = _element_type(declaration)
+    if None in variable.shape:
+        return type_bytes(name) * sum(1 for _ in elements(variable.initializer))
+    return type_bytes(name) * count * math.prod(length or 0 for length in variable.shape)

@@ -1,0 +1,48 @@
+"""Where instructions come from: C++ lines through `.loc`, or else lines of the PTX."""
+
+from __future__ import annotations
+
+import bisect
+import re
+
+from ptxgen.diagnostics import Span
+from ptxgen.ptx.syntax import Directive, Module
+from ptxgen.sim.program import Place
+
+# A finding inside one of the toolkit's headers is shown where the user's code calls it.
+_TOOLKIT = re.compile(r"[/\\](nvidia|cuda[-\w.]*|targets)[/\\](.*[/\\])?include[/\\]|__nv_nvrtc_builtin")
+
+
+class Places:
+    def __init__(self, module: Module, text: str, path: str, *, has_source: bool) -> None:
+        self._path = path if not has_source else f"{path}.ptx"
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        files = (d.arguments for d in module.directives if d.name == "file" and has_source)
+        self._files = {number: _shown(str(name), path) for number, name, *_ in files}
+        self._chains: dict[tuple[int | str, ...], tuple[Span, ...]] = {}
+
+    def chain(self, loc: Directive) -> tuple[Span, ...]:
+        """The position of a `.loc`, and those that it is inlined at."""
+        position, rest = loc.arguments[:3], loc.arguments[3:]
+        outer = rest[rest.index("inlined_at") + 1 :] if "inlined_at" in rest else ()
+        self._chains[position] = self._span(position) + (self._chains.get(outer) or self._span(outer))
+        return self._chains[position]
+
+    def place(self, chain: tuple[Span, ...], offset: int) -> Place:
+        spans = [span for span in chain if not _TOOLKIT.search(span.path)] or chain
+        if spans:
+            span, *callers = dict.fromkeys(spans)
+            return Place(span, tuple(callers))
+        line = bisect.bisect_right(self._line_starts, offset)
+        return Place(Span(self._path, line, offset - self._line_starts[line - 1] + 1))
+
+    def _span(self, position: tuple[int | str, ...]) -> tuple[Span, ...]:
+        match position:
+            case (number, int(line), int(column)) if line and number in self._files:
+                return (Span(self._files[number], line, max(column, 1)),)
+        return ()
+
+
+def _shown(recorded: str, given: str) -> str:
+    """The compiler records an absolute path. Show the main file as the user named it."""
+    return given if recorded.endswith("/" + given.removeprefix("./")) else recorded

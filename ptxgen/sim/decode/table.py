@@ -1,0 +1,210 @@
+"""Which operations each instruction becomes, by its name in the instruction table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.ptx.syntax import Address, Name
+from ptxgen.sim import values
+from ptxgen.sim.decode.operands import Decoding, dtype_of, scalars, split_offset
+from ptxgen.sim.memory import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS
+from ptxgen.sim.ops import access, barriers, copies, mbarrier, pool, warp
+from ptxgen.sim.ops.compute import Clock, Trap
+from ptxgen.sim.program import Op, Slot
+from ptxgen.sim.stops import NotModelled
+
+_CLOCKS = {
+    "%clock": 0,
+    "%clock64": 0,
+    "%globaltimer": 0,
+    "%globaltimer_lo": 0,
+    "%clock_hi": 32,
+    "%globaltimer_hi": 32,
+}
+_RANK_FIELD = 0xF << RANK_SHIFT
+# Hints, and what concerns other kernels or tools.
+_WITHOUT_EFFECT = {
+    "nanosleep",
+    "prefetch",
+    "prefetchu",
+    "applypriority",
+    "cp.async.bulk.prefetch",
+    "pmevent",
+    "griddepcontrol.wait",
+    "griddepcontrol.launch_dependents",
+}
+
+
+def decode(s: Decoding) -> None:
+    name = s.effects.name
+    if not s.effects.known:
+        raise NotModelled
+    if name in _OPERATIONS:
+        if s.has("aligned") and name.startswith("barrier.cluster"):
+            s.emit(warp.Collective())
+        s.emit(_OPERATIONS[name](s))
+    elif lower := _LOWERINGS.get(name) or _LOWERINGS.get(s.instruction.opcode):
+        lower(s)
+    elif operation := values.warp_operation(s.instruction):
+        s.emit(warp.Exchange(s, operation))
+    elif name not in _WITHOUT_EFFECT:
+        _arithmetic(s)
+
+
+def _arithmetic(s: Decoding) -> None:
+    operation = values.operation(s.instruction)
+    if operation is None:
+        raise NotModelled
+    first, *rest = s.instruction.operands
+    flat = [part for operand in rest for part in scalars(operand)]
+    sources = [s.source(*pair) for pair in zip(flat, operation.sources, strict=False)]
+    results = [s.result(*pair) for pair in zip(scalars(first), operation.results, strict=False)]
+    carry = [s.hidden("carry", np.dtype(bool))]
+    s.compute(
+        operation.apply, sources + carry * operation.reads_carry, results + carry * operation.writes_carry
+    )
+
+
+def _move(s: Decoding) -> None:
+    source = s.operand(1)
+    if isinstance(source, Name) and source.text in _CLOCKS:
+        s.emit(
+            Clock(s.hidden("clock"), s.hidden("tick"), s.result(s.operand(0), s.type), _CLOCKS[source.text])
+        )
+    elif s.type == "b128":
+        sources, results = (
+            (s.sources if n else s.results)(s.operand(n), "b32" if len(scalars(s.operand(n))) == 4 else "b64")
+            for n in (1, 0)
+        )
+        s.compute(_REPACK[len(sources), len(results)], sources, results)
+    elif s.has("v2", "v4"):
+        s.compute(_copies, s.sources(source, s.type), s.results(s.operand(0), s.type))
+    else:
+        _arithmetic(s)
+
+
+def _copies(*words: Array) -> tuple[Array, ...]:
+    return tuple(word.copy() for word in words)
+
+
+_REPACK: dict[tuple[int, int], Callable[..., tuple[Array, ...]]] = {
+    (2, 2): _copies,
+    (4, 4): _copies,
+    (2, 4): lambda low, high: (low, low >> 32, high, high >> 32),
+    (4, 2): lambda a, b, c, d: (b.astype(np.uint64) << 32 | a, d.astype(np.uint64) << 32 | c),
+}
+
+
+def _load(s: Decoding) -> None:
+    """A load of a kernel parameter by name is a constant."""
+    address = s.operand(1)
+    base, offset = split_offset(address.parts[0] if isinstance(address, Address) else address)
+    symbol = s.symbol(base)
+    if not symbol or symbol.space != "param":
+        s.emit(access.Load(s))
+        return
+    dtype, results = dtype_of(s.type), s.results(s.operand(0), s.type)
+    if not 0 <= offset <= symbol.size - len(results) * dtype.itemsize:
+        raise NotModelled("this load runs off the end of a parameter")
+    offsets = (symbol.offset + offset + n * dtype.itemsize for n in range(len(results)))
+    s.compute(_copies, [s.layout.fixed_slot(Slot(dtype, "parameter", at)) for at in offsets], results)
+
+
+def _unary(s: Decoding, function: Callable[[Array], Array], result_type: str) -> None:
+    source = s.source(s.operand(1), "u64")
+    s.compute(lambda value: (function(value),), [source], [s.result(s.operand(0), result_type)])
+
+
+def _convert_address(s: Decoding) -> None:
+    window = np.uint64(SHARED_WINDOW if s.has("shared", "shared::cta", "shared::cluster") else 0)
+    _unary(
+        s, (lambda address: address - window) if s.has("to") else (lambda address: address + window), s.type
+    )
+
+
+def _is_in_space(s: Decoding) -> None:
+    space = s.choice(("global", "local", "shared", "shared::cta", "shared::cluster"))
+
+    def test(address: Array, rank: Array) -> tuple[Array]:
+        shared_rank = address - np.uint64(SHARED_WINDOW) >> RANK_SHIFT
+        if space.startswith("shared"):
+            return (
+                shared_rank <= _RANK_FIELD >> RANK_SHIFT
+                if space == "shared::cluster"
+                else shared_rank == rank,
+            )
+        compare = np.equal if space == "local" else np.greater
+        return (compare(address >> WINDOW_BITS, LOCAL_WINDOW >> WINDOW_BITS),)
+
+    sources = [s.source(s.operand(1), "u64"), s.special("%cluster_ctarank")]
+    s.compute(test, sources, [s.result(s.operand(0), "pred")])
+
+
+def _map_address(s: Decoding) -> None:
+    def remap(address: Array, rank: Array) -> tuple[Array]:
+        return ((address & ~np.uint64(_RANK_FIELD)) + (rank.astype(np.uint64) << RANK_SHIFT),)
+
+    sources = [s.source(s.operand(1), "u64"), s.source(s.operand(2), "u32")]
+    s.compute(remap, sources, [s.result(s.operand(0), s.type)])
+
+
+def _wait_for_all(s: Decoding) -> None:
+    s.emit(copies.Commit(s))
+    s.emit(copies.WaitGroup(s))
+
+
+_LOWERINGS: dict[str, Callable[[Decoding], None]] = {
+    "mov": _move,
+    "ld": _load,
+    "ldu": _load,
+    "cvta": _convert_address,
+    "isspacep": _is_in_space,
+    "mapa": _map_address,
+    "getctarank": lambda s: _unary(s, lambda address: (address & _RANK_FIELD) >> RANK_SHIFT, "u32"),
+    "mbarrier.pending_count": lambda s: _unary(s, lambda state: state >> mbarrier.PENDING_SHIFT, "u32"),
+    "createpolicy": lambda s: s.compute(_copies, [s.constant(0)], [s.result(s.operand(0), "b64")]),
+    "cp.async.wait_all": _wait_for_all,
+}
+
+_OPERATIONS: dict[str, Callable[[Decoding], Op]] = {
+    "st": access.Store,
+    "atom": access.Atomic,
+    "red": access.Atomic,
+    "fence": access.Fence,
+    "membar": access.Fence,
+    "trap": lambda s: Trap(),
+    "brkpt": lambda s: Trap(),
+    **dict.fromkeys(
+        ("bar", "bar.arrive", "bar.red", "barrier", "barrier.arrive", "barrier.red"), barriers.Barrier
+    ),
+    "barrier.cluster.arrive": barriers.ClusterArrive,
+    "barrier.cluster.wait": barriers.ClusterWait,
+    "bar.warp": warp.SyncWarp,
+    "setmaxnreg.inc": lambda s: warp.Together(pool.SetRegisters(s)),
+    "setmaxnreg.dec": lambda s: warp.Together(pool.SetRegisters(s)),
+    "ldmatrix": lambda s: warp.Together(access.Matrix(s)),
+    "stmatrix": lambda s: warp.Together(access.Matrix(s)),
+    "elect": warp.Elect,
+    "activemask": warp.ActiveMask,
+    "mbarrier.init": mbarrier.Init,
+    "mbarrier.inval": mbarrier.Invalidate,
+    "mbarrier.arrive": mbarrier.Arrive,
+    "mbarrier.arrive_drop": mbarrier.Arrive,
+    "mbarrier.expect_tx": mbarrier.Transact,
+    "mbarrier.complete_tx": mbarrier.Transact,
+    "mbarrier.test_wait": mbarrier.Test,
+    "mbarrier.try_wait": mbarrier.Test,
+    "cp.async": copies.Copy,
+    "cp.async.commit_group": copies.Commit,
+    "cp.async.wait_group": copies.WaitGroup,
+    "cp.async.mbarrier.arrive": mbarrier.ArriveAfterCopies,
+    "cp.async.bulk": copies.BulkCopy,
+    "cp.reduce.async.bulk": copies.BulkCopy,
+    "cp.async.bulk.commit_group": copies.Commit,
+    "cp.async.bulk.wait_group": copies.WaitGroup,
+    "st.async": copies.AsyncStore,
+    "red.async": copies.AsyncStore,
+}

@@ -1,0 +1,139 @@
+"""What the control flow of a program says about waiting.
+
+A spin often carries a counter or a clock, for backing off or for a time-out that ends in a trap. Such
+registers are not *needed*: no effect of the kernel depends on them. A pass of a loop that changes no needed
+register and no memory will repeat until another thread acts, so it is a wait.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from ptxgen.sim import graph
+from ptxgen.sim.ops.compute import Branch, Clock, Exit, Trap
+from ptxgen.sim.program import Op
+
+
+def bits(slots: Iterable[int]) -> int:
+    mask = 0
+    for slot in slots:
+        mask |= 1 << slot
+    return mask
+
+
+def members(mask: int) -> Iterator[int]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+class Flow:
+    """Making one marks the program's loops. Sets of slots are held as the bits of an integer."""
+
+    def __init__(self, code: Sequence[Op]) -> None:
+        self.code = code
+        self.successors = [list(op.successors()) for op in code]
+        self.predecessors = graph.reverse(self.successors)
+        self.reads = [bits(op.reads) for op in code]
+        self.writes = [bits(op.writes) for op in code]
+        self.live = self._liveness([True] * len(code), [[] for _ in code])
+        self._needed_slots: dict[int, list[int]] = {}
+        for tail, header in graph.back_edges(self.successors):
+            self._mark_loop(tail, header)
+
+    def is_used(self, op: Op, slots: Iterable[int]) -> bool:
+        """Whether anything reads what the operation writes to these slots."""
+        return bool(self.live[op.pc + 1] & bits(slots))
+
+    def polls(self, op: Op) -> bool:
+        return op.polls and self.is_used(op, op.writes)
+
+    def needed_at(self, pc: int) -> list[int]:
+        if pc not in self._needed_slots:
+            self._needed_slots[pc] = list(members(self.needed[pc] & self._ever_written))
+        return self._needed_slots[pc]
+
+    @property
+    def needed(self) -> list[int]:
+        """The slots on whose value, on entry to each operation, some effect depends."""
+        return self._slice[0]
+
+    @property
+    def matters(self) -> list[bool]:
+        """Whether some effect depends on each operation."""
+        return self._slice[1]
+
+    @cached_property
+    def doomed(self) -> set[int]:
+        """The operations from which every path leads to a trap."""
+        doomed = {op.pc for op in self.code if isinstance(op, Trap)}
+        work = list(doomed)
+        while work:
+            for pc in self.predecessors[work.pop()]:
+                if pc not in doomed and doomed.issuperset(self.successors[pc]):
+                    doomed.add(pc)
+                    work.append(pc)
+        return doomed
+
+    def guards_trap(self, pc: int) -> bool:
+        return pc not in self.doomed and not self.doomed.isdisjoint(self.successors[pc])
+
+    @cached_property
+    def onward(self) -> list[list[int]]:
+        """Successors, apart from the ways into a trap."""
+        return [[to for to in targets if to not in self.doomed] for targets in self.successors]
+
+    @cached_property
+    def rejoins(self) -> list[int]:
+        """The first operation that all paths from each one pass, traps apart."""
+        return graph.post_dominators(self.onward)
+
+    @cached_property
+    def _ever_written(self) -> int:
+        return bits(slot for op in self.code for slot in op.writes)
+
+    @cached_property
+    def _slice(self) -> tuple[list[int], list[bool]]:
+        matters = [
+            pc not in self.doomed and (not op.private or (self.guards_trap(pc) and not op.in_wait_loop))
+            for pc, op in enumerate(self.code)
+        ]
+        return self._liveness(matters, graph.controllers(self.onward, self.rejoins)), matters
+
+    def _liveness(self, matters: list[bool], controllers: list[list[int]]) -> list[int]:
+        """Counts only the reads of operations that matter, and adds to `matters` what those depend on."""
+        live, changed = [0] * (len(self.code) + 1), True
+        while changed:
+            changed = False
+            for pc in reversed(range(len(self.code))):
+                after = 0
+                for target in self.successors[pc]:
+                    after |= live[target]
+                before = after
+                if matters[pc] or after & self.writes[pc]:
+                    matters[pc] = True
+                    before = after & ~self.writes[pc] | self.reads[pc]
+                    for branch in controllers[pc]:
+                        changed |= not matters[branch]
+                        matters[branch] = True
+                changed |= before != live[pc]
+                live[pc] = before
+        return live
+
+    def _mark_loop(self, tail: int, header: int) -> None:
+        pcs = graph.reachable(self.predecessors, [tail], avoiding={header}) | {header}
+        body = [self.code[pc] for pc in pcs]
+        polls = any(self.polls(op) for op in body)
+        carried = self.live[header] & bits(slot for op in body for slot in op.writes)
+        branch = self.code[tail]
+        if isinstance(branch, Branch) and (polls or not carried):
+            branch.yields_to.add(header)
+        if polls and all(op.quiet for op in body):
+            for op in body:
+                op.in_wait_loop = True
+        if all(op.private and not isinstance(op, Exit) for op in body):
+            for op in body:
+                if isinstance(op, Clock):
+                    op.in_delay_loop = True

@@ -1,0 +1,76 @@
+"""Algorithms on control-flow graphs, given as a list of successors for each node. Node 0 is the entry."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Sequence
+
+Graph = Sequence[Sequence[int]]
+
+
+def reverse(graph: Graph) -> list[list[int]]:
+    sources: list[list[int]] = [[] for _ in graph]
+    for node, targets in enumerate(graph):
+        for target in targets:
+            sources[target].append(node)
+    return sources
+
+
+def reachable(graph: Graph, starts: Iterable[int], avoiding: Container[int] = ()) -> set[int]:
+    found = {node for node in starts if node not in avoiding}
+    work = list(found)
+    while work:
+        for target in graph[work.pop()]:
+            if target not in found and target not in avoiding:
+                found.add(target)
+                work.append(target)
+    return found
+
+
+def back_edges(graph: Graph) -> list[tuple[int, int]]:
+    """Every cycle holds at least one of these."""
+    rank = {node: number for number, node in enumerate(_postorder(graph, 0))}
+    return [(node, target) for node in rank for target in graph[node] if rank[target] >= rank[node]]
+
+
+def post_dominators(graph: Graph) -> list[int]:
+    """Each node's immediate post-dominator. `len(graph)` stands for the end, also of an endless loop."""
+    end = len(graph)
+    forward = [*(targets or [end] for targets in graph), []]
+    order = _postorder(reverse(forward), end)
+    rank = {node: number for number, node in enumerate(order)}
+    parent, changed = {end: end}, True
+    while changed:
+        changed = False
+        for node in reversed(order[:-1]):
+            common, *others = (target for target in forward[node] if target in parent)
+            for other in others:
+                while common != other:
+                    common, other = (
+                        (parent[common], other) if rank[common] < rank[other] else (common, parent[other])
+                    )
+            changed |= parent.get(node) != common
+            parent[node] = common
+    return [parent.get(node, end) for node in range(end)]
+
+
+def controllers(graph: Graph, rejoins: Sequence[int]) -> list[list[int]]:
+    """For each node, the branches that directly decide whether it runs."""
+    found: list[list[int]] = [[] for _ in graph]
+    for branch, targets in enumerate(graph):
+        for node in targets if len(targets) > 1 else ():
+            while node not in (rejoins[branch], len(graph)):
+                found[node].append(branch)
+                node = rejoins[node]
+    return found
+
+
+def _postorder(graph: Graph, root: int) -> list[int]:
+    order, seen, stack = [], {root}, [(root, iter(graph[root]))]
+    while stack:
+        target = next((target for target in stack[-1][1] if target not in seen), None)
+        if target is None:
+            order.append(stack.pop()[0])
+        else:
+            seen.add(target)
+            stack.append((target, iter(graph[target])))
+    return order

@@ -1,0 +1,145 @@
+"""Makes a launch ready to run: decodes it, checks it as a driver would, and places its data."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptxgen.backend import Array, Binary, Buffer, Device, Dim3, Launch, dim3
+from ptxgen.errors import LaunchError
+from ptxgen.sim.decode.linker import link
+from ptxgen.sim.decode.literals import initial_bytes
+from ptxgen.sim.flow import Flow
+from ptxgen.sim.memory import Memory
+from ptxgen.sim.program import Program
+from ptxgen.sim.shape import Shape
+from ptxgen.sim.spaces import plain_name
+
+MAX_BLOCK = (1024, 1024, 64)
+MAX_CLUSTER = 16
+_GRID_BARRIER_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`addresses` are those of global variables and functions. `temporaries` last as long as the launch."""
+
+    launch: Launch
+    program: Program
+    flow: Flow
+    shape: Shape
+    arguments: Array
+    addresses: dict[str, int]
+    specials: dict[str, int]
+    temporaries: tuple[int, ...]
+
+
+@functools.lru_cache(maxsize=16)
+def _decoded(ptx: str, path: str, has_source: bool, entry: str) -> tuple[Program, Flow]:
+    program = link(ptx, path, entry, has_source=has_source)
+    return program, Flow(program.code)
+
+
+def decoded(binary: Binary, entry: str) -> tuple[Program, Flow]:
+    return _decoded(binary.ptx, binary.name, bool(binary.source), entry)
+
+
+class Loader:
+    """A module's global variables keep their values from one launch to the next."""
+
+    def __init__(self, memory: Memory, device: Device) -> None:
+        self.memory, self.device = memory, device
+        self._modules: dict[str, dict[str, int]] = {}
+
+    def load(self, launch: Launch) -> Loaded:
+        """Raises `LaunchError` where a device would refuse the launch."""
+        program, flow = decoded(launch.binary, launch.entry)
+        shape, arguments = _shape(launch, program), _arguments(launch, program)
+        shared = shared_bytes(launch)
+        if not 0 <= launch.shared_bytes <= shared <= self.device.shared_bytes_per_block:
+            raise LaunchError(
+                f"`{launch.entry}` asks for {shared} bytes of shared memory, "
+                f"and a block can have {self.device.shared_bytes_per_block}"
+            )
+        addresses = self._place_globals(launch.binary, program)
+        parameters = self.memory.allocate(len(arguments), "the kernel's parameters").address
+        self.memory.view(Buffer(parameters, len(arguments)))[:] = arguments
+        barrier = self.memory.allocate(_GRID_BARRIER_BYTES, "the grid barrier").address
+        workspace = barrier if launch.cooperative else 0
+        specials = {
+            "%dynamic_smem_size": launch.shared_bytes,
+            "%total_smem_size": shared,
+            "%envreg1": workspace >> 32,
+            "%envreg2": workspace & 0xFFFFFFFF,
+            "%parameters": parameters,
+        }
+        return Loaded(launch, program, flow, shape, arguments, addresses, specials, (parameters, barrier))
+
+    def unload(self, loaded: Loaded) -> None:
+        for address in loaded.temporaries:
+            self.memory.free(address)
+
+    def _place_globals(self, binary: Binary, program: Program) -> dict[str, int]:
+        addresses = self._modules.setdefault(binary.ptx, {})
+        addresses |= {name: number + 1 for number, name in enumerate(program.functions)}
+        fresh = [symbol for name, symbol in program.globals.items() if name not in addresses]
+        for symbol in fresh:
+            addresses[symbol.name] = self.memory.allocate(symbol.size, f"`{plain_name(symbol.name)}`").address
+        for symbol in fresh:
+            data = initial_bytes(symbol, addresses)
+            self.memory.view(Buffer(addresses[symbol.name], len(data)))[:] = data
+        return addresses
+
+
+def shared_bytes(launch: Launch) -> int:
+    """Of one block, static and dynamic."""
+    program, _ = decoded(launch.binary, launch.entry)
+    return sum(variable.size for variable in program.shared) + launch.shared_bytes
+
+
+def _declared(program: Program, directive: str) -> Dim3 | None:
+    if directive not in program.directives:
+        return None
+    x, y, z, *_ = *program.directives[directive], 1, 1
+    return x, y, z
+
+
+def _shape(launch: Launch, program: Program) -> Shape:
+    required_cluster = _declared(program, "reqnctapercluster")
+    cluster = dim3(launch.cluster) if launch.cluster else required_cluster or (1, 1, 1)
+    shape = Shape(dim3(launch.grid), dim3(launch.block), cluster)
+    if min(*shape.grid, *shape.block, *cluster) < 1:
+        raise LaunchError("the grid, the block and the cluster must each be at least 1 in every dimension")
+    most = min(math.prod(_declared(program, "maxntid") or MAX_BLOCK), MAX_BLOCK[0])
+    required_block = _declared(program, "reqntid")
+    if shape.threads > most or shape.block[2] > MAX_BLOCK[2]:
+        raise LaunchError(f"a block of `{launch.entry}` can have at most {most} threads, not {shape.block}")
+    if required_block not in (None, shape.block):
+        raise LaunchError(f"`{launch.entry}` requires blocks of {required_block} threads, not {shape.block}")
+    if required_cluster not in (None, cluster):
+        raise LaunchError(f"`{launch.entry}` requires clusters of {required_cluster} blocks, not {cluster}")
+    largest = MAX_CLUSTER if launch.binary.target.number >= 90 else 1
+    if shape.cluster_size > largest:
+        raise LaunchError(f"a cluster on {launch.binary.target} can have at most {largest} blocks")
+    if any(blocks % size for blocks, size in zip(shape.grid, cluster, strict=True)):
+        raise LaunchError(f"a grid of {shape.grid} blocks is no whole number of clusters of {cluster}")
+    return shape
+
+
+def _arguments(launch: Launch, program: Program) -> Array:
+    if len(launch.arguments) != len(program.parameters):
+        raise LaunchError(
+            f"`{launch.entry}` takes {len(program.parameters)} arguments, not {len(launch.arguments)}"
+        )
+    space = np.zeros(max((p.offset + p.size for p in program.parameters), default=0), np.uint8)
+    for number, (argument, parameter) in enumerate(zip(launch.arguments, program.parameters, strict=True)):
+        data = (np.uint64(argument.address) if isinstance(argument, Buffer) else argument).tobytes()
+        if len(data) != parameter.size:
+            raise LaunchError(
+                f"argument {number + 1} of `{launch.entry}` has {parameter.size} bytes, not {len(data)}"
+            )
+        space[parameter.offset : parameter.offset + parameter.size] = np.frombuffer(data, np.uint8)
+    return space

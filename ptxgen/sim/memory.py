@@ -1,0 +1,103 @@
+"""Device memory: one array of bytes, and the addresses that lead into it.
+
+An address holds the number of its allocation above bit 36, so that no overrun lands in a neighbour. What
+the rest of the simulator calls a *location* is an index into the array.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptxgen.backend import Array, Buffer
+from ptxgen.errors import LaunchError
+
+CAPACITY = 1 << 30
+ALIGNMENT = 256
+WINDOW_BITS = 36
+OFFSET_MASK = (1 << WINDOW_BITS) - 1
+# The low half is not zero, so that cutting a generic address to 32 bits does not convert it by accident.
+SHARED_WINDOW = 1 << WINDOW_BITS | 1 << 30
+LOCAL_WINDOW = 2 << WINDOW_BITS
+RANK_SHIFT = 24
+_FIRST_WINDOW = 3
+
+
+def round_up(size: int, step: int) -> int:
+    return -(-size // step) * step
+
+
+@dataclass(frozen=True)
+class Allocation:
+    name: str
+    address: int
+    location: int
+    size: int
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.bytes = np.zeros(CAPACITY, np.uint8)  # the system commits a page when it is first touched
+        self.words = {size: self.bytes.view(f"u{size}") for size in (1, 2, 4, 8)}
+        self.allocations: dict[int, Allocation] = {}
+        self._next_window = _FIRST_WINDOW
+        # For each window: its first address, the one past its last, and what makes a location of either.
+        self._table = np.zeros((3, 64), np.int64)
+
+    @property
+    def top(self) -> int:
+        """The location past everything that is allocated."""
+        ends = (held.location + held.size for held in self.allocations.values())
+        return round_up(max(ends, default=0), ALIGNMENT)
+
+    def allocate(self, size: int, name: str, *, fill: int = 0, misalign: int = 0) -> Allocation:
+        window = self._next_window
+        location = self._find_room(size + misalign) + misalign
+        allocation = Allocation(name, window << WINDOW_BITS | misalign, location, size)
+        self._next_window += 1
+        if self._next_window >= self._table.shape[1]:
+            self._table = np.hstack([self._table, np.zeros_like(self._table)])
+        self._table[:, window] = allocation.address, allocation.address + size, location - allocation.address
+        self.allocations[window] = allocation
+        self.bytes[location : location + size] = fill
+        return allocation
+
+    def free(self, address: int) -> None:
+        if self.allocations.pop(address >> WINDOW_BITS, None) is None:
+            raise LaunchError("this buffer is not allocated")
+        self._table[:, address >> WINDOW_BITS] = 0
+
+    def view(self, buffer: Buffer) -> Array:
+        locations, valid = self.locate(np.array([buffer.address]), buffer.size)
+        if not valid[0]:
+            raise LaunchError(f"{buffer.size} bytes at {buffer.address:#x} are not within one allocation")
+        return self.bytes[locations[0] : locations[0] + buffer.size]
+
+    def locate(self, addresses: Array, size: int | Array) -> tuple[Array, Array]:
+        """The locations of global addresses, and whether `size` bytes at each are allocated."""
+        start, end, shift = self._table.take(addresses >> WINDOW_BITS, axis=1, mode="clip")
+        return addresses + shift, (addresses >= start) & (addresses <= end - size)
+
+    def holder(self, location: int) -> Allocation:
+        return next(a for a in self.allocations.values() if a.location <= location < a.location + a.size)
+
+    def load(self, locations: Array, size: int) -> Array:
+        words: Array = self.words[size][locations // size]
+        return words
+
+    def store(self, locations: Array, values: Array) -> None:
+        self.words[values.itemsize][locations // values.itemsize] = values
+
+    def _find_room(self, size: int) -> int:
+        start = 0
+        for held in sorted(self.allocations.values(), key=lambda held: held.location):
+            if start + size <= held.location - held.location % ALIGNMENT:
+                break
+            start = max(start, round_up(held.location + held.size, ALIGNMENT))
+        if start + size > CAPACITY:
+            raise LaunchError(
+                f"out of memory: the simulator has {CAPACITY >> 20} MiB, and {size} more bytes are asked for",
+                help="use a smaller size",
+            )
+        return start

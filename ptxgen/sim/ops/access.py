@@ -1,0 +1,220 @@
+"""Loads, stores, atomics and fences."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.sim import values
+from ptxgen.sim.arrays import groups, turns
+from ptxgen.sim.decode.literals import type_bytes
+from ptxgen.sim.program import Op, Registers, Scope
+from ptxgen.sim.shape import WARP
+from ptxgen.sim.stops import NotModelled
+
+if TYPE_CHECKING:
+    from ptxgen.sim.decode.operands import Decoding
+    from ptxgen.sim.grid import Grid
+
+OPERATORS = ("add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas")
+
+
+class Access(Op):
+    """`count` scalars of `size` bytes each, side by side. Registers hold them as *words* of up to 8 bytes."""
+
+    is_write = False
+    non_coherent = False
+
+    def __init__(self, s: Decoding) -> None:
+        self.pointer = s.pointer("a")
+        self.size = type_bytes(s.type)
+        self.count = next((n for n in (2, 4, 8) if s.has(f"v{n}")), 1)
+        self.word = min(self.size, 8)
+        self.scope, self.acquires, self.releases = s.scope, s.acquires, s.releases
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.count
+
+    def locate(self, grid: Grid, lanes: Array) -> Array:
+        return self.pointer.locate(grid, self, lanes, self.bytes)
+
+    def fetch(self, grid: Grid, locations: Array) -> list[Array]:
+        return [grid.memory.load(locations + at, self.word) for at in range(0, self.bytes, self.word)]
+
+    def deposit(self, grid: Grid, locations: Array, words: list[Array]) -> None:
+        for number, word in enumerate(words):
+            grid.memory.store(locations + number * self.word, word)
+
+    def awaited(self, grid: Grid, lanes: Array) -> str:
+        addresses = self.pointer.addresses(grid.registers, lanes[:1])
+        location, valid = grid.spaces.try_locate(lanes[:1], self.pointer.space, addresses, self.bytes)
+        if not valid[0]:
+            return "for memory to change"
+        held = ", ".join(f"{int(word[0]):#x}" for word in self.fetch(grid, location))
+        return f"for {grid.spaces.describe(int(location[0]))} to change from {held}"
+
+    def _words(self, slots: list[int]) -> list[int]:
+        if len(slots) * self.word != self.bytes:
+            raise NotModelled
+        return slots
+
+
+class Load(Access):
+    quiet = True
+
+    def __init__(self, s: Decoding) -> None:
+        super().__init__(s)
+        self.results = self._words(s.results(s.operand("d"), s.type))
+        self.non_coherent = s.has("nc") or s.effects.name == "ldu"
+
+    @property
+    def polls(self) -> bool:
+        return self.scope > Scope.WEAK
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        locations = self.locate(grid, lanes)
+        if self.polls:
+            grid.at[lanes] = self.pc
+        if grid.observer:
+            grid.observer.access(grid, self, lanes, locations)
+        for slot, word in zip(self.results, self.fetch(grid, locations), strict=True):
+            grid.registers[slot][lanes] = word
+        return True
+
+
+class Store(Access):
+    is_write = True
+
+    def __init__(self, s: Decoding) -> None:
+        super().__init__(s)
+        self.sources = self._words(s.sources(s.operand("b"), s.type))
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        locations = self.locate(grid, lanes)
+        words = [grid.registers[slot][lanes] for slot in self.sources]
+        if grid.observer:
+            grid.observer.store(grid, self, lanes, locations, words)
+        self.deposit(grid, locations, words)
+        grid.machine.changes += 1
+        return True
+
+
+class Atomic(Access):
+    """`atom` and `red`."""
+
+    quiet = is_write = True
+
+    def __init__(self, s: Decoding) -> None:
+        super().__init__(s)
+        self.operator, self.type = s.choice(OPERATORS), s.type
+        self.results = self._words(s.results(s.operand("d"), s.type)) if s.find("d") else []
+        roles = ("b", "c") if self.operator == "cas" else ("b",)
+        self.operands = [self._words(s.sources(s.operand(role), s.type)) for role in roles]
+        word_type = "b64" if self.size > self.word else s.type
+        combine = values.combiner(self.operator, word_type, flush=self.pointer.space == "global")
+        if combine is None:
+            raise NotModelled
+        self.combine = combine
+
+    @property
+    def polls(self) -> bool:
+        return bool(self.results)
+
+    def given(self, registers: Registers, lanes: Array) -> list[list[Array]]:
+        """The words of each operand."""
+        return [[registers[slot][lanes] for slot in slots] for slots in self.operands]
+
+    def updated(self, old: list[Array], given: list[list[Array]]) -> list[Array]:
+        if self.operator == "cas":
+            matches = self.matches(old, given)
+            return [np.where(matches, new, word) for new, word in zip(given[1], old, strict=True)]
+        return [self.combine(*words) for words in zip(old, *given, strict=True)]
+
+    def matches(self, old: list[Array], given: list[list[Array]]) -> Array:
+        """Whether it writes at all: a `cas` that fails only reads."""
+        expected = given[0] if self.operator == "cas" else old
+        same: Array = np.equal(old, expected).all(axis=0)
+        return same
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        locations = self.locate(grid, lanes)
+        grid.at[lanes] = self.pc
+        order, turn = turns(locations)
+        old, given = self.fetch(grid, locations), self.given(grid.registers, lanes)
+        if self.operator == "add" and self.type in ("u32", "s32", "u64"):
+            before = np.cumsum(given[0][0][order], dtype=old[0].dtype) - given[0][0][order]
+            old[0][order] += before - before[np.arange(len(order)) - turn]
+        else:
+            self._pass_on(old, given, order, turn)
+        new = self.updated(old, given)
+        if grid.observer:
+            grid.observer.atomic(grid, self, lanes, locations, old, new)
+        last = order[np.append(turn[1:] == 0, True)]
+        self.deposit(grid, locations[last], [word[last] for word in new])
+        grid.machine.changes += not np.array_equal(old, new)
+        for slot, word in zip(self.results, old, strict=False):
+            grid.registers[slot][lanes] = word
+        return True
+
+    def _pass_on(self, old: list[Array], given: list[list[Array]], order: Array, turn: Array) -> None:
+        """Let each lane see what the one before it left at the same location."""
+        for number, positions in groups(turn):
+            if number:
+                before = order[positions - 1]
+                left = self.updated([w[before] for w in old], [[w[before] for w in ws] for ws in given])
+                for word, value in zip(old, left, strict=True):
+                    word[order[positions]] = value
+
+
+class Matrix(Access):
+    """`ldmatrix` and `stmatrix`, run on whole warps. The first lanes of each address the rows."""
+
+    def __init__(self, s: Decoding) -> None:
+        if not (s.has("m8n8") and s.has("b16")):
+            raise NotModelled
+        super().__init__(s)
+        self.size, self.count = 2, 8
+        self.is_write, self.transpose = s.instruction.opcode == "stmatrix", s.has("trans")
+        self.fragments = s.sources(s.operand(1), "b32") if self.is_write else s.results(s.operand(0), "b32")
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        count = len(self.fragments)
+        holders = lanes[lanes % WARP < 8 * count]
+        locations = self.locate(grid, holders)
+        if grid.observer:
+            grid.observer.access(grid, self, holders, locations)
+        rows = locations[:, None] + np.arange(self.bytes)
+        if self.is_write:
+            by_warp = np.stack([grid.registers[slot][lanes].reshape(-1, WARP) for slot in self.fragments], 1)
+            grid.memory.bytes[rows] = values.rows_of_fragments(by_warp, transpose=self.transpose)
+            return True
+        loaded = values.fragments_of_rows(grid.memory.bytes[rows], transpose=self.transpose)
+        for number, slot in enumerate(self.fragments):
+            grid.registers[slot][lanes] = loaded[number::count].ravel()
+        return True
+
+
+class Fence(Op):
+    """`proxy_spaces` are those in which it orders ordinary accesses before bulk copies."""
+
+    quiet = True
+
+    def __init__(self, s: Decoding) -> None:
+        self.proxy_spaces: tuple[str, ...] = ()
+        self.is_sequential, self.covers_init = s.effects.order == "sc", s.has("mbarrier_init")
+        restricted = self.covers_init or s.has("proxy")
+        self.scope = Scope.WEAK if restricted else s.scope
+        self.acquires, self.releases = s.acquires and not restricted, s.releases and not restricted
+        if any(word.startswith("sync_restrict") for word in s.instruction.qualifiers):
+            raise NotModelled
+        if s.has("proxy") and s.has("async"):
+            named = [space for space in ("global", "shared") if space in s.instruction.mnemonic]
+            self.proxy_spaces = tuple(named or ("global", "shared"))
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        if grid.observer:
+            grid.observer.fence(grid, self, lanes)
+        return True

@@ -1,0 +1,128 @@
+"""Operations on a thread's own registers and place in the program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.sim.arrays import groups
+from ptxgen.sim.program import Op, Registers
+from ptxgen.sim.stops import Undecided
+
+if TYPE_CHECKING:
+    from ptxgen.sim.grid import Grid
+
+
+class Compute(Op):
+    quiet = private = True
+
+    def __init__(
+        self, apply: Callable[..., tuple[Array, ...]], sources: Sequence[int], results: Sequence[int]
+    ) -> None:
+        self.apply, self.reads, self.writes = apply, tuple(sources), tuple(results)
+
+    def compute(self, registers: Registers, lanes: Array | slice) -> None:
+        results = self.apply(*[registers[slot][lanes] for slot in self.reads])
+        for slot, result in zip(self.writes, results, strict=True):
+            registers[slot][lanes] = result
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        self.compute(grid.registers, lanes)
+        return True
+
+
+class Clock(Compute):
+    """Each thread has a time of its own, which barely moves, so that time-outs never fire.
+
+    Only in a loop that does nothing but watch the clock does it race ahead.
+    """
+
+    _TICK = 8
+
+    def __init__(self, time: int, tick: int, result: int, shift: int) -> None:
+        super().__init__(self._advance, [time, tick], [time, tick, result])
+        self.result, self.shift, self.in_delay_loop = result, shift, False
+
+    def _advance(self, time: Array, tick: Array) -> tuple[Array, ...]:
+        tick = tick + tick // 2 + self._TICK if self.in_delay_loop else np.full_like(tick, self._TICK)
+        time = time + tick
+        return time, tick, time >> self.shift
+
+
+class Branch(Op):
+    """`selector` picks one of `targets`. Taking an edge to one of `yields_to` lets other threads run."""
+
+    quiet = private = True
+
+    def __init__(self, selector: int | None) -> None:
+        self.selector = selector
+        self.reads = () if selector is None else (selector,)
+        self.targets: list[int] = []
+        self.yields_to: set[int] = set()
+
+    def successors(self) -> Sequence[int]:
+        return list(dict.fromkeys(self.targets))
+
+    def split(self, registers: Registers, lanes: Array) -> Iterator[tuple[int, Array]]:
+        if self.selector is None:
+            yield self.targets[0], lanes
+            return
+        choices = registers[self.selector][lanes]
+        if choices.dtype != bool:
+            if choices.max() >= len(self.targets):
+                raise Undecided("the index of this branch is past its list of targets", self.place.span)
+            yield from ((self.targets[choice], lanes[members]) for choice, members in groups(choices))
+        elif (taken := int(np.count_nonzero(choices))) in (0, len(lanes)):
+            yield self.targets[taken > 0], lanes
+        else:
+            yield self.targets[0], lanes[~choices]
+            yield self.targets[1], lanes[choices]
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        for target, members in self.split(grid.registers, lanes):
+            if target in self.yields_to:
+                if not self.in_wait_loop:
+                    grid.at[members] = self.pc
+                grid.spin(target, members)
+            elif members is lanes and target == self.pc + 1:
+                return True
+            else:
+                grid.resume(target, members)
+        return False
+
+    def awaited(self, grid: Grid, lanes: Array) -> str:
+        return "in a loop whose condition never changes"
+
+
+class Final(Op):
+    """An operation after which a thread does nothing more."""
+
+    def successors(self) -> Sequence[int]:
+        return ()
+
+
+class Exit(Final):
+    private = True
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        grid.exit(self, lanes)
+        return False
+
+
+class Trap(Final):
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        help = (
+            "find the check that leads here; a grid barrier of cooperative groups needs a cooperative launch"
+        )
+        raise grid.fault("trap", "traps", self, lanes, help)
+
+
+class Unmodelled(Final):
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        raise Undecided(self.reason, self.place.span)

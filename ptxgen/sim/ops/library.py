@@ -1,0 +1,76 @@
+"""The functions that the driver supplies to kernels: `printf` and `assert`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.ptx.syntax import Operand
+from ptxgen.sim.memory import LOCAL_WINDOW
+from ptxgen.sim.ops.compute import Trap
+from ptxgen.sim.program import Op
+from ptxgen.sim.stops import NotModelled
+from ptxgen.sim.values import format_printf
+
+if TYPE_CHECKING:
+    from ptxgen.sim.decode.operands import Decoding
+    from ptxgen.sim.grid import Grid
+
+_MAX_STRING = 4096
+
+
+class _Call(Op):
+    """Arguments and results are `.param` variables, which live in local memory."""
+
+    def __init__(self, s: Decoding, results: Sequence[Operand], arguments: Sequence[Operand]) -> None:
+        symbols = [s.symbol(operand) for operand in (*results, *arguments)]
+        addresses = [LOCAL_WINDOW + symbol.offset for symbol in symbols if symbol and symbol.space == "local"]
+        if len(addresses) != len(symbols) or len(arguments) < 2:
+            raise NotModelled
+        self.results, self.arguments = addresses[: len(results)], addresses[len(results) :]
+
+    def view(self, grid: Grid, lane: Array, address: int, size: int) -> Array:
+        start = grid.spaces.locate(self, lane, "generic", np.array([address]), size, 1)[0]
+        return grid.memory.bytes[start : start + size]
+
+    def pointer(self, grid: Grid, lane: Array, number: int) -> int:
+        return int(self.view(grid, lane, self.arguments[number], 8).view(np.int64)[0])
+
+    def string(self, grid: Grid, lane: Array, address: int) -> str:
+        addresses = np.arange(_MAX_STRING) + np.array(address % (1 << 64), np.uint64).view(np.int64)
+        locations, valid = grid.spaces.try_locate(np.repeat(lane, _MAX_STRING), "generic", addresses, 1)
+        data = grid.memory.bytes[locations[np.logical_and.accumulate(valid)]].tobytes()
+        return data.partition(b"\0")[0].decode(errors="replace")
+
+
+class Print(_Call):
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        for lane in lanes.reshape(-1, 1):
+            string = partial(self.string, grid, lane)
+            template, packed = string(self.pointer(grid, lane, 0)), self.pointer(grid, lane, 1)
+            grid.machine.output.append(
+                format_printf(template, partial(self._read, grid, lane, packed), string)
+            )
+            for result in self.results:
+                self.view(grid, lane, result, 4)[:] = 0
+        return True
+
+    def _read(self, grid: Grid, lane: Array, packed: int, offset: int, size: int) -> bytes:
+        return self.view(grid, lane, packed + offset, size).tobytes()
+
+
+class AssertFail(_Call, Trap):
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        condition = self.string(grid, lanes[:1], self.pointer(grid, lanes[:1], 0))
+        help = "check the arguments and the launch shape against what the kernel asserts"
+        raise grid.fault("trap", f"fails the assertion `{condition}`", self, lanes, help)
+
+
+LIBRARY: dict[str, Callable[[Decoding, Sequence[Operand], Sequence[Operand]], Op]] = {
+    "vprintf": Print,
+    "__assertfail": AssertFail,
+}

@@ -1,0 +1,173 @@
+"""Instructions at which the threads of a warp meet."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.sim.arrays import add_lanes, groups, run_starts
+from ptxgen.sim.decode.operands import scalars
+from ptxgen.sim.program import Op
+from ptxgen.sim.shape import WARP
+from ptxgen.sim.values import Operation
+
+if TYPE_CHECKING:
+    from ptxgen.sim.decode.operands import Decoding
+    from ptxgen.sim.grid import Grid
+
+FULL = (1 << WARP) - 1
+ALIGNED_HELP = "every thread of the warp must execute this very instruction: make the condition warp-uniform"
+
+
+def lane_bits(lanes: Array) -> Array:
+    return 1 << lanes % WARP
+
+
+def warp_bits(flags: Array) -> Array:
+    """One word for each warp, from one flag for each lane."""
+    return np.packbits(flags, bitorder="little").view(np.uint32).astype(np.int64)
+
+
+class Collective(Op):
+    """Waits for the lanes that `mask` names. Without a mask it is aligned, and waits for the whole warp."""
+
+    quiet = True
+    mask: int | None = None
+    needs_all_lanes = False
+    orders_memory = False
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        grid.meetings.arrive(self, lanes)
+        return False
+
+    def perform(self, grid: Grid, lanes: Array, teams: list[Array]) -> None:
+        """Act for the teams that have met, and let their lanes go on."""
+        grid.unblock(lanes)
+
+    def awaited(self, grid: Grid, lanes: Array) -> str:
+        return f"at `{self.text}` for the rest of the warp"
+
+
+class SyncWarp(Collective):
+    orders_memory = True
+
+    def __init__(self, s: Decoding) -> None:
+        self.mask = s.control(0)
+
+
+class Together(Collective):
+    """Runs an operation once all 32 lanes of a warp have come."""
+
+    quiet = False
+    needs_all_lanes = True
+
+    def __init__(self, inner: Op) -> None:
+        self.inner = inner
+
+    def perform(self, grid: Grid, lanes: Array, teams: list[Array]) -> None:
+        if self.inner.run(grid, lanes):
+            grid.unblock(lanes)
+
+
+class Exchange(Collective):
+    """Shuffles, votes and the like. Lanes may meet from different copies of the same instruction."""
+
+    def __init__(self, s: Decoding, operation: Operation) -> None:
+        first, *rest = s.instruction.operands
+        flat = [part for operand in rest for part in scalars(operand)]
+        self.apply = operation.apply
+        self.sources = [s.source(*pair) for pair in zip(flat, operation.sources, strict=True)]
+        self.results = [s.result(*pair) for pair in zip(scalars(first), operation.results, strict=True)]
+        self.needs_all_lanes = s.effects.is_aligned
+        self.mask = None if self.needs_all_lanes else s.control(len(rest))
+
+    def perform(self, grid: Grid, lanes: Array, teams: list[Array]) -> None:
+        registers = grid.registers
+        copies = [(cast(Exchange, grid.program.code[pc]), at) for pc, at in groups(grid.at[lanes])]
+        operands = [np.empty(len(lanes), registers[slot].dtype) for slot in self.sources]
+        for op, at in copies:
+            for operand, slot in zip(operands, op.sources, strict=True):
+                operand[at] = registers[slot][lanes[at]]
+        widest = max((op for op, _ in copies), key=lambda op: len(op.results))
+        results = [np.empty(len(lanes), registers[slot].dtype) for slot in widest.results]
+        for team in teams:
+            at = np.searchsorted(lanes, team)
+            for result, value in zip(
+                results, widest.apply(team % WARP, *(o[at] for o in operands)), strict=True
+            ):
+                result[at] = value
+        for op, at in copies:
+            for slot, result in zip(op.results, results, strict=False):
+                registers[slot][lanes[at]] = result[at]
+        grid.unblock(lanes)
+
+
+class Elect(Exchange):
+    def __init__(self, s: Decoding) -> None:
+        super().__init__(
+            s, Operation(("b32", "pred"), ("b32",), lambda lanes, _: (lanes[:1], lanes == lanes[0]))
+        )
+
+
+class ActiveMask(Op):
+    quiet = True
+
+    def __init__(self, s: Decoding) -> None:
+        self.result = s.result(s.operand(0), "b32")
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        starts = run_starts(lanes // WARP)
+        masks = np.add.reduceat(lane_bits(lanes), starts)
+        grid.registers[self.result][lanes] = np.repeat(masks, np.diff(starts, append=len(lanes)))
+        grid.machine.assumptions["`activemask` sees every thread of the warp that took the same path"] = None
+        return True
+
+
+class Meetings:
+    """The lanes that wait for others of their warp."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        self._masks = np.zeros(grid.size, np.int64)
+        self._waiting: dict[int, Array] = {}
+        self._first_copy: dict[str, int] = {}
+
+    def arrive(self, op: Collective, lanes: Array) -> None:
+        grid = self.grid
+        grid.at[lanes] = op.pc
+        grid.machine.changes += not op.in_wait_loop
+        masks = np.int64(FULL) if op.mask is None else grid.registers[op.mask][lanes].astype(np.int64)
+        if (unnamed := masks & lane_bits(lanes) == 0).any():
+            deed = f"executes `{op.text}` with a mask that leaves it out"
+            raise grid.fault("divergent-warp", deed, op, lanes[unnamed], "name every thread that takes part")
+        self._masks[lanes] = masks
+        place = op.pc if op.mask is None else self._first_copy.setdefault(op.text, op.pc)
+        add_lanes(self._waiting, place, lanes)
+        self._meet(place)
+
+    def settle(self) -> None:
+        """Threads have exited, and need no longer be waited for."""
+        for place in list(self._waiting):
+            self._meet(place)
+
+    def _meet(self, place: int) -> None:
+        grid, lanes = self.grid, self._waiting.pop(place)
+        op = cast(Collective, grid.program.code[place])
+        keys = lanes // WARP << WARP | self._masks[lanes]
+        order = np.argsort(keys, kind="stable")
+        lanes, starts = lanes[order], run_starts(keys[order])
+        expected = self._masks[lanes[starts]] & warp_bits(grid.alive)[lanes[starts] // WARP]
+        if op.needs_all_lanes and (partial := expected != FULL).any():
+            deed = f"executes `{op.text}`, which only part of its warp reaches"
+            raise grid.fault("divergent-warp", deed, op, lanes[starts[partial]], ALIGNED_HELP)
+        complete = np.add.reduceat(lane_bits(lanes), starts) == expected
+        met = np.repeat(complete, np.diff(starts, append=len(lanes)))
+        add_lanes(self._waiting, place, np.sort(lanes[~met]))
+        if complete.any():
+            bounds = [*starts.tolist(), len(lanes)]
+            teams = [lanes[bounds[n] : bounds[n + 1]] for n in np.flatnonzero(complete)]
+            if grid.observer:
+                grid.observer.meet(grid, op, teams)
+            op.perform(grid, np.sort(lanes[met]), teams)

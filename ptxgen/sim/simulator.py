@@ -1,0 +1,104 @@
+"""The CPU backend."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ptxgen.backend import POISON, Array, Buffer, Device, Launch, dim3
+from ptxgen.errors import LaunchError
+from ptxgen.ptx.targets import Target
+from ptxgen.sim.budgets import Budgets
+from ptxgen.sim.loader import Loaded, Loader, shared_bytes
+from ptxgen.sim.machine import Machine
+from ptxgen.sim.memory import CAPACITY, Memory
+from ptxgen.sim.stops import Undecided
+
+# Called now and then with the steps taken so far and the number of the schedule, which counts from 1.
+Progress = Callable[[int, int], None]
+
+HOPPER = Target(90, "a")
+DEFAULT_BUDGETS = Budgets()
+_MULTIPROCESSORS = 4
+_BLOCKS_PER_MULTIPROCESSOR = 32
+_THREADS_PER_MULTIPROCESSOR = 2048
+# The most shared memory that a block can opt in to, in KiB.
+_SHARED_KIB = {70: 96, 72: 96, 75: 64, 80: 163, 87: 163, 86: 99, 88: 99, 89: 99, 120: 99, 121: 99}
+
+
+class Simulator:
+    """Executes PTX. All blocks of a launch are resident at once. `output` is what the kernels printed."""
+
+    def __init__(
+        self, target: Target = HOPPER, *, budgets: Budgets = DEFAULT_BUDGETS, progress: Progress | None = None
+    ) -> None:
+        shared = _SHARED_KIB.get(target.number, 227 if target.number >= 90 else 48) << 10
+        self._device = Device("simulator", target, _MULTIPROCESSORS, shared, CAPACITY)
+        self._budgets, self._progress = budgets, progress
+        self._memory = Memory()
+        self._loader = Loader(self._memory, self._device)
+        self._buffers = 0
+        self.output = ""
+
+    @property
+    def name(self) -> Literal["gpu", "sim"]:
+        return "sim"
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    def allocate(self, size: int, *, fill: int = POISON, misalign: int = 0) -> Buffer:
+        self._buffers += 1
+        held = self._memory.allocate(size, f"buffer {self._buffers}", fill=fill, misalign=misalign)
+        return Buffer(held.address, size)
+
+    def free(self, buffer: Buffer) -> None:
+        self._memory.free(buffer.address)
+
+    def write(self, buffer: Buffer, data: Array) -> None:
+        if data.nbytes > buffer.size:
+            raise LaunchError(f"{data.nbytes} bytes do not fit a buffer of {buffer.size}")
+        self._memory.view(buffer)[: data.nbytes] = np.frombuffer(data.tobytes(), np.uint8)
+
+    def read(self, buffer: Buffer, dtype: DTypeLike = np.uint8) -> Array:
+        return self._memory.view(buffer).copy().view(dtype)
+
+    def launch(self, *launches: Launch) -> None:
+        with ExitStack() as cleanup:
+            ready = []
+            for launch in launches:
+                ready.append(self._loader.load(launch))
+                cleanup.callback(self._loader.unload, ready[-1])
+            self._execute(ready)
+
+    def resident_blocks(self, launch: Launch) -> int:
+        by_threads = _THREADS_PER_MULTIPROCESSOR // max(math.prod(dim3(launch.block)), 1)
+        by_shared = self._device.shared_bytes_per_block // max(shared_bytes(launch), 1)
+        return _MULTIPROCESSORS * min(_BLOCKS_PER_MULTIPROCESSOR, by_threads, by_shared)
+
+    def _execute(self, launches: Sequence[Loaded]) -> None:
+        self._check_threads(launches)
+        machine = Machine(self._memory, launches, self._budgets, progress=lambda n: self._report(n, 1))
+        try:
+            machine.run()
+        finally:
+            machine.release()
+            self.output += "".join(machine.output)
+
+    def _check_threads(self, launches: Sequence[Loaded]) -> None:
+        threads = sum(loaded.shape.blocks * loaded.shape.stride for loaded in launches)
+        if threads > self._budgets.threads:
+            raise Undecided(
+                f"the launch has {threads:,} threads, counted in whole warps, and the budget is "
+                f"{self._budgets.threads:,}: use a smaller grid, or raise --max-threads"
+            )
+
+    def _report(self, steps: int, schedule: int) -> None:
+        if self._progress:
+            self._progress(steps, schedule)
