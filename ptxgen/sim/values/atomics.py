@@ -34,5 +34,7 @@ def combiner(operator: str, type_name: str, *, flush: bool = False) -> Function 
     if type_name not in floating.TYPES or operator not in ("add", "min", "max"):
         return None
     compute = np.add if operator == "add" else floating.extremum(operator)
-    function = floating.on_bits(compute, type_name, [type_name] * 2, "rn", flush=flush and type_name == "f32")
+    function = floating.on_bits(compute, type_name, [type_name] * 2, flush=flush and type_name == "f32")
+    if type_name == "f64":
+        return floating.with_payloads(function, (0, 1))
     return on_halves(function) if type_name in PAIRS else function

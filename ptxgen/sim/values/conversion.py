@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
+
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.sim.values.formats import FORMATS, ROUNDINGS, TO_INTEGER, quietly, rectify, saturate
+from ptxgen.sim.values.floating import on_bits
+from ptxgen.sim.values.formats import FORMATS, ROUNDINGS, TO_INTEGER, Format, quietly, rectify, saturate
 from ptxgen.sim.values.model import (
     FLOATS,
     INTEGERS,
@@ -23,6 +26,7 @@ _INTEGERS = ("u8", "s8", *INTEGERS)
 _PACKED = ("f16x2", "bf16x2", "e4m3x2", "e5m2x2", "e2m3x2", "e3m2x2", "e2m1x2")
 _TYPES = (*_INTEGERS, *FLOATS, "tf32", *_PACKED)
 _TO_WHOLE = {f"{rounding}i": TO_INTEGER[rounding] for rounding in ROUNDINGS}
+_ADJUSTMENTS = {**_TO_WHOLE, "sat": saturate, "relu": rectify}
 _TF32_PADDING = 13
 
 
@@ -87,33 +91,64 @@ def _from_integer(a: Array, source: str, result: str, rounding: str) -> Array:
 
 
 def _to_float(form: Form, result: str, source: str) -> Function:
-    layout, flush = FORMATS[result], form.flag("ftz")
-    rounding = form.option((*ROUNDINGS, "rna")) or "rn"
-    steps: list[Function] = [
-        (lambda a: _from_integer(a, source, result, rounding))
-        if source in _INTEGERS
-        else _reader(source, flush)
-    ]
-    if whole := form.option(_TO_WHOLE):
-        steps.append(_TO_WHOLE[whole])
-    if form.flag("sat"):
-        steps.append(saturate)
-    if form.flag("relu"):
-        steps.append(rectify)
-    steps.append(lambda values: layout.encode(values, rounding))
-    if form.flag("satfinite") and layout.specials is None:
-        steps.append(layout.finite)
-    if flush and result == "f32":
-        steps.append(layout.flush)
-    if result == "tf32":
-        steps.append(lambda bits: bits << _TF32_PADDING)
+    if not form.untaken and (result, source) in (("f32", "f32"), ("f32", "bf16")):
+        return lambda a: a.astype(np.uint32) << 32 - width(source)  # no arithmetic, so a NaN stays as it is
+    if result == "tf32" and form.flag("rna"):
+        return _rounded_away(form.flag("satfinite"))
+    if (result, source) == ("f64", "f32") and form.flag("ftz"):
+        flushed, widen = on_bits(np.positive, source, [source], flush=True), _to_float(form, result, source)
+        return lambda a: widen(flushed(a))
+    return _rounded(form, result, source)
+
+
+def _rounded_away(saturates: bool) -> Function:
+    """To tf32 by integer arithmetic on the bits, which shows in what becomes of a NaN."""
+    layout, unit = FORMATS["f32"], np.uint32(1 << _TF32_PADDING)
 
     def function(a: Array) -> Array:
-        for step in steps:
-            a = step(a)
-        return a
+        bits: Array = (a + ((a & layout.nan) <= layout.largest) * (unit // 2)) & ~(unit - 1)
+        return np.where(saturates & ((bits & layout.nan) > layout.largest), bits - unit, bits)
 
-    return quietly(function)
+    return function
+
+
+def _rounded(form: Form, result: str, source: str) -> Function:
+    layout, flush = FORMATS[result], form.flag("ftz") and result != "f16"
+    rounding = form.option(ROUNDINGS) or "rn"
+    steps: list[Function]
+    if source in _INTEGERS:
+        steps = [partial(_from_integer, source=source, result=result, rounding=rounding)]
+    else:
+        steps = [_reader(source, flush)]
+    steps += [step for name, step in _ADJUSTMENTS.items() if form.flag(name)]
+    steps.append(
+        partial(layout.encode_flushed if flush and result == "f32" else layout.encode, rounding=rounding)
+    )
+    # A format without infinities has saturated already.
+    if form.flag("satfinite") and layout.specials is None:
+        steps.append(layout.finite)
+    if result == "tf32":
+        steps.append(lambda bits: bits << _TF32_PADDING)
+    function = quietly(lambda a: reduce(lambda value, step: step(value), steps, a))
+    keeps_payload = "f64" in (result, source) and source in FLOATS
+    return _with_payload(function, layout, FORMATS[source]) if keeps_payload else function
+
+
+def _with_payload(function: Function, result: Format, source: Format) -> Function:
+    """To and from f64, a NaN keeps its sign and the leading bits of its payload."""
+    longer_by = result.fraction_bits - source.fraction_bits
+    quiet_nan = result.largest + 1 | 1 << result.fraction_bits - 1
+
+    def convert(a: Array) -> Array:
+        bits = function(a)
+        if not (nans := result.is_nan(bits)).any():
+            return bits
+        fraction = (a & (1 << source.fraction_bits) - 1).astype(np.uint64)
+        payload = (fraction << longer_by if longer_by > 0 else fraction >> -longer_by).astype(bits.dtype)
+        sign = (a >= source.sign).astype(bits.dtype) * result.sign
+        return np.where(nans, sign | quiet_nan | payload, bits)
+
+    return convert
 
 
 def _to_pair(form: Form, result: str, source: str) -> Operation:

@@ -9,12 +9,23 @@ import numpy as np
 
 from ptxgen.backend import Array
 from ptxgen.sim.values.formats import FORMATS, ROUNDINGS, Format, quietly, rectify, saturate
-from ptxgen.sim.values.model import FLOATS, PAIRS, Form, Function, NotModelled, Operation, single, uniform
+from ptxgen.sim.values.model import (
+    FLOATS,
+    PAIRS,
+    Form,
+    Function,
+    NotModelled,
+    Operation,
+    on_halves,
+    single,
+    uniform,
+)
 from ptxgen.sim.values.rounding import divide64, fma64, multiply64, sqrt64, sum_for_narrowing
 
 TYPES = (*FLOATS, "f16x2", "bf16x2", "f32x2")
 _QUIET_BIT = 1 << 51
 _DEFAULT_NAN = np.uint64(0xFFF8 << 48)
+_PRECEDENCE = {1: (0,), 2: (1, 0), 3: (1, 2, 0)}
 
 # Each opcode's number of sources, and its function where float64's own rounding will do.
 _NEAREST: dict[str, tuple[int, Function]] = {
@@ -59,19 +70,14 @@ def arithmetic(form: Form) -> Operation:
     sources = [type_name] * arity
     if type_name == "f32" and opcode in _NARROW and (narrow := form.option(("f16", "bf16"))):
         sources[:-1] = [narrow] * (arity - 1)
-    approximation = form.option(("approx", "full"))
     rounding = form.option(ROUNDINGS) or "rn"
-    compute = _compute(opcode, type_name, rounding)
-    if (opcode, approximation) == ("div", "approx"):
-        compute = _fast_divide
+    is_fast_division = opcode == "div" and "approx" in form.untaken
+    compute = _fast_divide if is_fast_division else _compute(opcode, type_name, rounding)
     if form.flag("sat"):
         compute = _then(compute, saturate)
     if form.flag("relu"):
         compute = _then(compute, rectify)
-    function = on_bits(compute, type_name, sources, rounding, flush=form.flag("ftz"))
-    if type_name in PAIRS:
-        return uniform(type_name, arity, function, exact=not approximation)
-    return single(type_name, sources, function, exact=not approximation)
+    return _operation(form, compute, type_name, sources, rounding)
 
 
 def _compute(opcode: str, type_name: str, rounding: str) -> Function:
@@ -91,39 +97,59 @@ def _then(first: Function, second: Function) -> Function:
 
 
 def on_bits(
-    compute: Function, result: str, sources: Sequence[str], rounding: str, *, flush: bool
+    compute: Function, result: str, sources: Sequence[str], rounding: str = "rn", *, flush: bool = False
 ) -> Function:
     """Turn a function of float64 values into one of bit patterns."""
     output = format_of(result)
     inputs = [format_of(source) for source in sources]
+    encode = output.encode_flushed if flush else output.encode
 
     def function(*operands: Array) -> Array:
         if flush:
             operands = tuple(map(Format.flush, inputs, operands))
-        bits = output.encode(compute(*map(Format.decode, inputs, operands)), rounding)
-        if result == "f64":
-            bits = _with_payloads(bits, operands)
-        return output.flush(bits) if flush else bits
+        return encode(compute(*map(Format.decode, inputs, operands)), rounding)
 
     return quietly(function)
 
 
-def _with_payloads(bits: Array, operands: Sequence[Array]) -> Array:
-    """An f64 NaN carries an operand's payload. Hosts differ in whose, so it is chosen here."""
+def with_payloads(function: Function, precedence: Sequence[int]) -> Function:
+    """An f64 NaN carries the payload of the first operand in `precedence` that is one. Hosts differ in this."""
     is_nan = FORMATS["f64"].is_nan
-    if not (nans := is_nan(bits)).any():
-        return bits
-    bits = np.where(nans, _DEFAULT_NAN, bits)
-    for operand in operands:
-        bits = np.where(is_nan(operand), operand | _QUIET_BIT, bits)
-    return bits
+
+    def propagating(*operands: Array) -> Array:
+        bits = function(*operands)
+        if not (nans := is_nan(bits)).any():
+            return bits
+        payload = np.full_like(bits, _DEFAULT_NAN)
+        for operand in (operands[index] for index in reversed(precedence)):
+            payload = np.where(is_nan(operand), operand | _QUIET_BIT, payload)
+        return np.where(nans, payload, bits)
+
+    return propagating
+
+
+def _operation(
+    form: Form, compute: Function, result: str, sources: Sequence[str], rounding: str = "rn"
+) -> Operation:
+    exact = not form.option(("approx", "full"))
+    function = on_bits(compute, result, sources, rounding, flush=(flush := form.flag("ftz")))
+    if result == "f64":
+        function = with_payloads(function, (0, 1) if form.opcode == "div" else _PRECEDENCE[len(sources)])
+        if flush:
+            function = _on_upper_word(function)
+    return single(result, sources, on_halves(function) if result in PAIRS else function, exact=exact)
+
+
+def _on_upper_word(function: Function) -> Function:
+    """The `.approx.ftz.f64` instructions read and write 32 bits."""
+    return lambda a: function(a >> 32 << 32) >> 32 << 32
 
 
 def sign(form: Form) -> Operation:
     """`abs` and `neg`."""
     type_name = form.choice(TYPES)
     compute = np.abs if form.opcode == "abs" else np.negative
-    return uniform(type_name, 1, on_bits(compute, type_name, [type_name], "rn", flush=form.flag("ftz")))
+    return _operation(form, compute, type_name, [type_name])
 
 
 def copysign(form: Form) -> Operation:
@@ -134,10 +160,13 @@ def copysign(form: Form) -> Operation:
 
 def extremum(opcode: str, *, keep_nan: bool = False) -> Function:
     """`min` or `max` of two float64 values, in which -0 is less than +0."""
-    pick = {"min": (np.fmin, np.minimum), "max": (np.fmax, np.maximum)}[opcode][keep_nan]
-    zero: Function = (lambda a, b: -(-a - b)) if opcode == "min" else np.add
-    # Adding zero quiets a signalling NaN, which the host's fmin might not pass over.
-    return lambda a, b: np.where((a == 0) & (b == 0), zero(a, b), pick(a + 0.0, b + 0.0))
+    prefers = np.less if opcode == "min" else np.greater
+
+    def pick(a: Array, b: Array) -> Array:
+        wins_tie = (a == b) & prefers(np.copysign(1, a), np.copysign(1, b))
+        return np.where(prefers(a, b) | wins_tie | np.isnan(a if keep_nan else b), a, b)
+
+    return pick
 
 
 def min_max(form: Form) -> Operation:
@@ -154,8 +183,7 @@ def min_max(form: Form) -> Operation:
             return np.where(np.signbit(values[0]) ^ np.signbit(values[1]), -chosen, chosen)
         return chosen
 
-    function = on_bits(compute, type_name, [type_name] * arity, "rn", flush=form.flag("ftz"))
-    return uniform(type_name, arity, function)
+    return _operation(form, compute, type_name, [type_name] * arity)
 
 
 def classify(form: Form) -> Operation:

@@ -18,7 +18,6 @@ TO_INTEGER: dict[str, Function] = {
     "rz": np.trunc,
     "rm": np.floor,
     "rp": np.ceil,
-    "rna": lambda x: np.trunc(x + np.copysign(0.5, x)),
 }
 
 
@@ -91,6 +90,12 @@ class Format:
             bits = self._round(values, rounding)
         bits[np.isnan(values)] = self.nan
         return bits
+
+    def encode_flushed(self, values: Array, rounding: str = "rn") -> Array:
+        """A result is flushed if it would be subnormal when rounded to full precision."""
+        bits = self.encode(values, rounding)
+        is_tiny = (self.encode(values * 2, rounding) & self.nan) < 2 << self.fraction_bits
+        return np.where(is_tiny, bits & self.sign, bits)
 
     def finite(self, bits: Array) -> Array:
         """Clamp infinities to the largest finite value, as `.satfinite` does."""

@@ -106,7 +106,7 @@ def _integer_total(form: Form, type_name: str) -> Function:
 def _float_total(form: Form) -> Function:
     pick = floating.extremum(form.choice(("min", "max")), keep_nan=form.flag("NaN"))
     prepare = np.abs if form.flag("abs") else np.positive
-    return floating.on_bits(lambda a: reduce(pick, prepare(a)[:, None]), "f32", ["f32"], "rn", flush=False)
+    return floating.on_bits(lambda a: reduce(pick, prepare(a)[:, None]), "f32", ["f32"])
 
 
 def fragments_of_rows(rows: Array, *, transpose: bool) -> Array:

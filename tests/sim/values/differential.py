@@ -1,5 +1,11 @@
-"""Runs one statement on edge and random operands, both through the model and on a GPU."""
+"""Runs one statement on edge and random operands, both through the model and on a GPU.
 
+After changing the cases, record the GPU's answers again:
+
+    python -m tests.sim.values.differential > tests/sim/values/recorded.json
+"""
+
+import json
 import zlib
 from dataclasses import dataclass
 
@@ -7,6 +13,7 @@ import numpy as np
 
 from ptxgen.backend import Launch, upload
 from ptxgen.cuda.compiler import Source, compile_all
+from ptxgen.cuda.gpu import Gpu
 from ptxgen.ptx.parser import parse_snippet
 from ptxgen.ptx.syntax import Integer
 from ptxgen.sim import values
@@ -99,6 +106,12 @@ class Case:
             columns[0][:512] = columns[0][:16].repeat(32)
         if self.name.startswith("fns"):
             columns[1] &= 31  # a larger base is undefined
+            columns[2][columns[2] == 2**31] = 0  # so is an offset that cannot be negated
+        if self.name.startswith(("bfe", "bfi")):
+            columns[-2:] = [column & 255 for column in columns[-2:]]
+        if self.name == "atom.global.add.f64":  # which of two payloads it keeps is not modelled
+            columns[0][FORMATS["f64"].is_nan(columns[0])] = 0
+            columns[1][FORMATS["f64"].is_nan(columns[1])] |= 1 << 51
         return columns
 
     def modelled(self):
@@ -223,6 +236,16 @@ def all_cases():
     return [*map(of_statement, STATEMENTS), *(of_atomic(*atomic) for atomic in ATOMICS)]
 
 
+def digests(results):
+    """A checksum for each opcode, from each case with its results. Approximations are left out."""
+    sums = {}
+    for case, columns in results:
+        if case.operation.exact or case.by_warp:
+            opcode = case.name.split(".")[0]
+            sums[opcode] = zlib.crc32(b"".join(column.tobytes() for column in columns), sums.get(opcode, 0))
+    return sums
+
+
 def measure_all(gpu, cases):
     """Each case with the GPU's results. The forms need sm_90 or later."""
     batches = [cases[start : start + 64] for start in range(0, len(cases), 64)]
@@ -236,3 +259,9 @@ def measure_all(gpu, cases):
 
 def source_of(cases, target):
     return Source("cases.cu", "".join(case.kernel(f"case{i}") for i, case in enumerate(cases)), target)
+
+
+if __name__ == "__main__":
+    device = Gpu()
+    sums = digests(measure_all(device, all_cases()))
+    print(json.dumps({"device": device.device.name, "digests": sums}, indent=2))
