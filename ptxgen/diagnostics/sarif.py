@@ -8,27 +8,28 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ptxgen.diagnostics.model import Diagnostic, Edit, Span
-from ptxgen.errors import PtxgenError
+from ptxgen.diagnostics.model import Diagnostic, Edit, Severity, Span
 
 Json = dict[str, Any]
 
 
 def to_sarif(
-    diagnostics: Sequence[Diagnostic], *, pages: Mapping[str, str], failures: Iterable[PtxgenError] = ()
+    diagnostics: Sequence[Diagnostic],
+    *,
+    pages: Mapping[str, str],
+    failures: Iterable[tuple[Severity, str]] = (),
 ) -> Json:
     """`pages` holds each rule's Markdown, summary first. `failures` are inputs that could not be read."""
     from importlib.metadata import version  # deferred: slow, and only this format needs it
 
     categories = {d.rule: d.category for d in diagnostics}
     names = sorted(categories)
-    notifications = [{"level": "error", "message": {"text": str(failure)}} for failure in failures]
+    notifications = [{"level": level, "message": {"text": text}} for level, text in failures]
+    succeeded = all(notification["level"] != "error" for notification in notifications)
     rules = [_rule(name, categories[name], pages[name]) for name in names]
     run = {
         "tool": {"driver": {"name": "ptxgen", "version": version("ptxgen"), "rules": rules}},
-        "invocations": [
-            {"executionSuccessful": not notifications, "toolExecutionNotifications": notifications}
-        ],
+        "invocations": [{"executionSuccessful": succeeded, "toolExecutionNotifications": notifications}],
         "columnKind": "unicodeCodePoints",
         "results": [_result(d, names.index(d.rule)) for d in diagnostics],
     }

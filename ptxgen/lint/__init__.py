@@ -1,0 +1,75 @@
+"""Check the inline PTX of C++ sources, and `.ptx` files. Nothing here needs a toolkit, a GPU or NumPy."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from ptxgen.lint.checker import Checker, Job
+from ptxgen.lint.document import Document
+from ptxgen.lint.driver import Linter
+from ptxgen.lint.report import Problem, Report
+from ptxgen.lint.settings import Settings
+from ptxgen.ptx.targets import Target
+
+__all__ = ["Problem", "Report", "lint_paths", "lint_text"]
+
+StrPath = str | os.PathLike[str]
+
+
+def lint_paths(
+    paths: StrPath | Iterable[StrPath],
+    *,
+    arch: str | Target | Sequence[str | Target] | None = None,
+    ptx_isa: str | None = None,
+    defines: Mapping[str, str | int] | None = None,
+    include_dirs: Sequence[StrPath] = (),
+    select: str | Sequence[str] | None = None,
+    ignore: str | Sequence[str] = (),
+    config: StrPath | None = None,
+    baseline: StrPath | None = None,
+    fix: bool = False,
+) -> Report:
+    """Do what `ptxgen lint` does. `fix` rewrites files.
+
+    Bad arguments and settings raise `InputError`. An unreadable file is one of the report's `problems`.
+    """
+    options = Settings.of(
+        Path(),
+        targets=arch,
+        ptx_isa=ptx_isa,
+        defines=defines,
+        include_dirs=include_dirs,
+        select=select,
+        ignore=ignore,
+        baseline=baseline,
+    )
+    linter = Linter(options, config=None if config is None else Path(config), fixes="write" if fix else "off")
+    return linter.lint_paths(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+
+
+def lint_text(
+    text: str,
+    *,
+    path: StrPath = "input.cu",
+    arch: str | Target | Sequence[str | Target] | None = None,
+    ptx_isa: str | None = None,
+    defines: Mapping[str, str | int] | None = None,
+    select: str | Sequence[str] | None = None,
+    ignore: str | Sequence[str] = (),
+    fix: bool = False,
+) -> Report:
+    """Lint text alone: no settings and no headers are read. A `path` that ends in `.ptx` makes it a module.
+
+    The report's `sources[path]` is the text, which `fix` mends.
+    """
+    options = Settings.of(
+        Path(), targets=arch, ptx_isa=ptx_isa, defines=defines, select=select, ignore=ignore
+    )
+    document = Document(os.fspath(path), text)
+    report = (
+        Checker(follow_includes=False).run(Job(document.path, options, fix=fix, document=document)).report
+    )
+    report.sources.setdefault(document.path, document.text)
+    return report

@@ -9,7 +9,6 @@ from ptxgen.diagnostics import Diagnostic, Edit, Note, Span
 from ptxgen.diagnostics.github import render_github
 from ptxgen.diagnostics.sarif import to_sarif
 from ptxgen.diagnostics.text import render_concise, render_text
-from ptxgen.errors import InputError
 
 SOURCES = {"a.cu": "first line\n  the fault is here\n" + "\n" * 7 + "CALL(x);\n"}
 FAULT = Diagnostic("some-rule", "build", "error", "it is wrong", Span("a.cu", 2, 7, 5), help="mend it")
@@ -116,7 +115,7 @@ def test_github_escapes_what_its_commands_reserve():
 def test_sarif_holds_rules_places_fixes_and_failures():
     span = Span("my dir/a.cu", 2, 7, 5)
     finding = replace(FAULT, span=span, notes=(CALL,), fix=(Edit(replace(span, length=0), "x"),))
-    log = to_sarif([finding], pages={"some-rule": "Short.\n\nWhy.\n\n## Fix"}, failures=[InputError("no")])
+    log = to_sarif([finding], pages={"some-rule": "Short.\n\nWhy.\n\n## Fix"}, failures=[("error", "no")])
     (run,) = log["runs"]
     (result,) = run["results"]
     assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["fullDescription"] == {"text": "Short. Why."}

@@ -1,0 +1,119 @@
+"""Findings that a tree has accepted for now. Each is known by its line's text, so lines may move."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ptxgen.diagnostics import Diagnostic
+from ptxgen.errors import InputError
+from ptxgen.files import read_text, write_output
+from ptxgen.lint.report import Report
+
+VERSION = 1
+
+_LARGEST_FILE = 256 << 20
+_KEPT_CHARACTERS = 400
+_FIELDS = {"path": str, "rule": str, "code": str, "count": int}
+_REWRITE = "write a new one with `ptxgen lint --write-baseline FILE`"
+
+# How often each (rule, line of code) was found in one file.
+Accepted = Counter[tuple[str, str]]
+
+
+class Baseline:
+    """Its paths are relative to its own folder, so it works from any directory and in any checkout."""
+
+    def __init__(self, path: Path, files: Mapping[str, Accepted]) -> None:
+        self._path = path
+        self._folder = os.path.realpath(path.parent)
+        self._files = dict(files)
+
+    @classmethod
+    def load(cls, path: Path) -> Baseline:
+        files: dict[str, Accepted] = {}
+        for entry in _entries(path):
+            files.setdefault(entry["path"], Counter())[entry["rule"], entry["code"]] += entry["count"]
+        return cls(path, files)
+
+    def accepted_in(self, path: str) -> Accepted:
+        return self._files.get(self._name(path), Counter())
+
+    def record(self, report: Report) -> None:
+        """Accept the report's findings. Entries stay for files that exist and that it did not read."""
+        self._files = {name: kept for name, kept in self._files.items() if Path(self._folder, name).exists()}
+        found: dict[str, list[Diagnostic]] = {path: [] for path in report.files}
+        for diagnostic in report.diagnostics:
+            found[diagnostic.span.path].append(diagnostic)
+        for path, diagnostics in found.items():
+            self._files[self._name(path)] = Counter(_keys(diagnostics, report.sources.get(path, "")))
+
+    def save(self) -> None:
+        """One finding a line, sorted, so that changes read well and merge."""
+        entries = (
+            json.dumps({"path": name, "rule": rule, "code": code, "count": count})
+            for name, accepted in sorted(self._files.items())
+            for (rule, code), count in sorted(accepted.items())
+        )
+        lines = ",".join(f"\n  {entry}" for entry in entries)
+        write_output(self._path, f'{{"version": {VERSION}, "findings": [{lines}\n]}}\n'.encode())
+
+    def _name(self, path: str) -> str:
+        return Path(os.path.relpath(os.path.realpath(path), self._folder)).as_posix()
+
+
+def write_baseline(path: Path, report: Report) -> None:
+    """A file that is there already must be a baseline: nothing else is overwritten."""
+    baseline = Baseline.load(path) if os.path.lexists(path) else Baseline(path, {})
+    baseline.record(report)
+    baseline.save()
+
+
+def new_findings(diagnostics: list[Diagnostic], text: str, accepted: Accepted | None) -> list[Diagnostic]:
+    """Those of one file that go beyond what was accepted."""
+    if not accepted:
+        return diagnostics
+    left = accepted.copy()
+    new = []
+    for diagnostic, key in zip(diagnostics, _keys(diagnostics, text), strict=True):
+        left[key] -= 1
+        if left[key] < 0:
+            new.append(diagnostic)
+    return new
+
+
+def _keys(diagnostics: Iterable[Diagnostic], text: str) -> list[tuple[str, str]]:
+    """White space is left out, so that a formatter changes little."""
+    lines = text.split("\n")
+    return [(d.rule, "".join(lines[d.span.line - 1].split())[:_KEPT_CHARACTERS]) for d in diagnostics]
+
+
+def _entries(path: Path) -> list[dict[str, Any]]:
+    if not os.path.lexists(path):
+        raise InputError("the baseline does not exist", path=path, help=_REWRITE)
+    try:
+        data = json.loads(read_text(path, limit=_LARGEST_FILE))
+    except (ValueError, RecursionError) as error:
+        line = error.lineno if isinstance(error, json.JSONDecodeError) else None
+        raise InputError(
+            "this is not a baseline: it is not JSON", path=path, line=line, help=_REWRITE
+        ) from None
+    version = data.get("version") if isinstance(data, dict) else None
+    if type(version) is int and version > VERSION:
+        raise InputError(
+            f"the baseline has version {version}, and only {VERSION} is known",
+            path=path,
+            help="upgrade ptxgen",
+        )
+    entries = data.get("findings") if version == VERSION else None
+    if not isinstance(entries, list) or not all(map(_is_entry, entries)):
+        raise InputError("this is not a baseline: its keys are wrong", path=path, help=_REWRITE)
+    return entries
+
+
+def _is_entry(entry: object) -> bool:
+    return isinstance(entry, dict) and all(type(entry.get(key)) is kind for key, kind in _FIELDS.items())

@@ -1,0 +1,102 @@
+"""A source file as it was saved, so that a fix changes no byte that it need not."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from ptxgen.diagnostics import Edit
+from ptxgen.errors import InputError
+from ptxgen.files import encoding_of, read_bytes
+
+LARGEST_FILE = 32 << 20
+
+_MARK = "\ufeff"
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+class NotSource(InputError):
+    """The file could be read, but is binary or too large."""
+
+
+@dataclass(frozen=True)
+class Document:
+    """`saved` keeps the byte-order mark and the line ends, and bytes that are not UTF-8 as surrogates."""
+
+    path: str
+    saved: str
+    encoding: str = "utf-8"
+
+    @classmethod
+    def read(cls, path: str) -> Document:
+        try:
+            too_large = Path(path).stat().st_size > LARGEST_FILE
+        except OSError:
+            too_large = False  # reading gives the reason
+        if too_large:
+            raise _too_large(path)
+        return cls.decode(path, read_bytes(Path(path), limit=LARGEST_FILE))
+
+    @classmethod
+    def decode(cls, path: str, data: bytes) -> Document:
+        if len(data) > LARGEST_FILE:
+            raise _too_large(path)
+        encoding = source_encoding(data)
+        try:
+            saved = data.decode(encoding, _errors(encoding))
+        except UnicodeDecodeError:
+            raise NotSource("the file is binary, or broken UTF-16", path=path) from None
+        if "\0" in saved:
+            raise NotSource("the file holds NUL bytes, so it is not text", path=path)
+        return cls(path, saved, encoding)
+
+    def encode(self) -> bytes:
+        return self.saved.encode(self.encoding, _errors(self.encoding))
+
+    @cached_property
+    def text(self) -> str:
+        """Without the mark, and with `\\n` for every line end."""
+        return self.saved.removeprefix(_MARK).replace("\r\n", "\n").replace("\r", "\n")
+
+    def edited(self, edits: Iterable[Edit]) -> Document:
+        """With edits that do not overlap. Insertions at one place keep their order."""
+        ends = list(_LINE_END.finditer(self.saved))
+        starts = [int(self.saved.startswith(_MARK)), *(end.end() for end in ends)]
+        pieces, copied = [], 0
+        for edit in sorted(edits, key=lambda edit: edit.span):
+            line = edit.span.line - 1
+            start = starts[line] + edit.span.column - 1
+            line_end = ends[min(line, len(ends) - 1)][0] if ends else "\n"
+            pieces += [self.saved[copied:start], edit.text.replace("\n", line_end)]
+            copied = start + edit.span.length
+        return replace(self, saved="".join(pieces) + self.saved[copied:])
+
+    def diff(self, changed: Document) -> bytes:
+        """A unified diff that `patch -p0` applies. That of a UTF-16 file is in UTF-8, and only to be read."""
+        old, new = (re.findall(r"[^\n]*\n|[^\n]+", document.saved) for document in (self, changed))
+        # A tab ends a name that holds spaces.
+        name = f"{self.path}\t" if " " in self.path else self.path
+        lines = difflib.unified_diff(old, new, name, name)
+        text = "".join(
+            line if line[-1] == "\n" else f"{line}\n\\ No newline at end of file\n" for line in lines
+        )
+        return text.encode("utf-8", "surrogateescape")
+
+
+def source_encoding(data: bytes) -> str:
+    """UTF-16 needs no mark here: source begins in ASCII, which then has a NUL in every other byte."""
+    if re.match(rb"(?:[\t-~]\0){2}", data):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(?:\0[\t-~]){2}", data) else encoding_of(data)
+
+
+def _errors(encoding: str) -> str:
+    return "surrogateescape" if encoding == "utf-8" else "strict"
+
+
+def _too_large(path: str) -> NotSource:
+    return NotSource(f"the file is larger than the limit of {LARGEST_FILE >> 20} MiB", path=path)

@@ -1,0 +1,67 @@
+"""What an instruction needs the C++ compiler to know, since the compiler never reads the template."""
+
+from __future__ import annotations
+
+from ptxgen.diagnostics import Edit
+from ptxgen.lint.snippet import InlineSnippet
+from ptxgen.ptx.effects import effects
+from ptxgen.ptx.syntax import Instruction, Name
+
+_SYNCHRONISING = frozenset(("acquire", "release", "acq_rel", "sc"))
+_READ_ONLY_QUALIFIERS = frozenset(("nc", "const", "param", "param::entry", "param::func"))
+_READ_ONLY_OPCODES = frozenset(("ldu", "tex", "tld4", "txq", "suq"))
+# These order only registers, or the work of other asm statements, which `volatile` keeps in order.
+_NOT_ABOUT_CPP = ("wgmma.fence", "tcgen05.", "cp.async.mbarrier.arrive", "nanosleep", "setmaxnreg")
+# These change only if the block is pre-empted, and code that reads them accepts a stale value.
+_PLACEMENT = frozenset(("%smid", "%warpid"))
+
+
+def is_declared_pure(snippet: InlineSnippet) -> bool:
+    """Whether the compiler takes the statement for a function of its inputs. One without outputs never is."""
+    asm = snippet.asm
+    return bool(asm.outputs) and not asm.volatile and not clobbers_memory(snippet)
+
+
+def clobbers_memory(snippet: InlineSnippet) -> bool:
+    return "memory" in snippet.asm.clobbers
+
+
+def add_memory_clobber(snippet: InlineSnippet) -> tuple[Edit, ...]:
+    """No fix where the first colon would turn a lone `%` into an escape for clang."""
+    asm = snippet.asm
+    return () if not asm.extended and "%" in snippet.text else asm.add_clobber("memory")
+
+
+def orders_memory(instruction: Instruction) -> bool:
+    """Whether the plain accesses around it rely on staying on their side of it."""
+    does = effects(instruction)
+    if does.name.startswith(_NOT_ABOUT_CPP) or does.order == "relaxed":
+        return False
+    return does.order in _SYNCHRONISING or does.is_fence or does.is_barrier or does.waits
+
+
+def touches_mutable_memory(instruction: Instruction) -> bool:
+    does = effects(instruction)
+    if "local" in instruction.qualifiers:  # the statement's own scratch space
+        return False
+    if does.writes_memory:
+        return True
+    read_only = instruction.opcode in _READ_ONLY_OPCODES or _READ_ONLY_QUALIFIERS.intersection(
+        instruction.qualifiers
+    )
+    return does.reads_memory and not read_only
+
+
+def side_effect(instruction: Instruction) -> str | None:
+    """A noun for what makes each execution count, or None if running it once would do."""
+    does = effects(instruction)
+    if does.reads_volatile_register:
+        source = instruction.operands[-1]
+        return "timer read" if isinstance(source, Name) and source.text not in _PLACEMENT else None
+    if does.is_atomic:
+        return "atomic"
+    if does.waits or does.is_barrier or does.is_fence:
+        return "synchronisation"
+    if does.writes_memory and touches_mutable_memory(instruction):
+        return "write to memory"
+    return f"{does.order} load" if does.reads_memory and does.order not in (None, "weak") else None

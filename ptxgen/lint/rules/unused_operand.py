@@ -1,0 +1,62 @@
+"""An input that the template never mentions.
+
+It is legal, but usually means that another number stands where this one should, and some instruction takes
+the wrong value. The rule is quiet where an operand is there only to create a dependency: in an empty
+template, beside a wait, a fence or a timer read, or with `+`.
+
+## Example
+
+```cuda
+asm("mad.lo.u32 %0, %1, %2, %2;" : "=r"(index) : "r"(row), "r"(width), "r"(column));
+```
+
+## Fix
+
+```cuda
+asm("mad.lo.u32 %0, %1, %2, %3;" : "=r"(index) : "r"(row), "r"(width), "r"(column));
+```
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ptxgen.lint.operands import declared_here, listed
+from ptxgen.lint.rule import Finding, inline_rule
+from ptxgen.lint.snippet import InlineSnippet
+from ptxgen.ptx.effects import effects
+
+_MENTION = re.compile(r"%(?:%|[A-Za-z]?(\d{1,9}))")
+
+
+@inline_rule("correctness", "warning")
+def check(snippet: InlineSnippet) -> Iterator[Finding]:
+    asm = snippet.asm
+    if not asm.inputs or not snippet.instructions:
+        return
+    used = _mentioned(snippet)
+    unused = [operand.index for operand in asm.inputs if operand.index not in used and operand.letter != "m"]
+    if not unused or (len(unused) == len(asm.inputs) and _may_be_dependencies(snippet)):
+        return
+    # Another `#if` branch of the same statement may need it.
+    elsewhere = {n for other in snippet.siblings if other.asm.offset == asm.offset for n in _mentioned(other)}
+    if unused := [number for number in unused if number not in elsewhere]:
+        yield Finding(
+            f"the template never uses {listed('input', unused)}",
+            asm.place,
+            help="check that no other operand's number stands in its place, or remove it",
+            notes=declared_here(snippet, unused[0]),
+        )
+
+
+def _mentioned(snippet: InlineSnippet) -> set[int]:
+    return {int(number) for number in _MENTION.findall(snippet.text) if number}
+
+
+def _may_be_dependencies(snippet: InlineSnippet) -> bool:
+    """A wait, a fence or a timer read is often given values only so that it comes after their computation."""
+    if any(operand.letter == "n" for operand in snippet.asm.inputs):
+        return False
+    every = map(effects, snippet.instructions)
+    return all(does.waits or does.is_fence or does.reads_volatile_register for does in every)

@@ -1,0 +1,40 @@
+import json
+from pathlib import Path
+
+from ptxgen.lint import lint_text
+from ptxgen.lint.catalog import catalog
+from ptxgen.lint.pages import all_pages
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_a_page(cli):
+    page = cli("explain", "missing-volatile").stdout
+    assert page.startswith("# missing-volatile\n\nReported by `ptxgen lint`: correctness error.\n")
+    assert "## Fix" in page
+
+
+def test_the_list_has_every_name(cli):
+    assert [line.split()[0] for line in cli("explain").stdout.splitlines()] == list(all_pages())
+    rules = json.loads(cli("explain", "--format", "json").stdout)["rules"]
+    assert [rule["name"] for rule in rules if rule["command"] == "lint"] == list(catalog())
+
+
+def test_an_unknown_name_gets_a_suggestion(cli):
+    result = cli("explain", "missing_volatile")
+    assert (result.exit_code, "did you mean `missing-volatile`?" in result.stderr) == (2, True)
+
+
+def test_no_page_hides_another():
+    assert len(all_pages()) == len(catalog()) + len(list(ROOT.glob("ptxgen/*/pages/*.md")))
+
+
+def test_the_page_of_unused_comments_is_true():
+    _, example, _, fix, _ = catalog()["unused-suppression"].page.replace("```cuda", "```").split("```")
+    assert [d.rule for d in lint_text(example).diagnostics] == ["unused-suppression"]
+    assert lint_text(fix).diagnostics == []
+
+
+def test_the_manual_is_fresh(cli):
+    written = (ROOT / "docs/rules.md").read_text("utf-8")
+    assert written == cli("explain", "--all").stdout, "run: ptxgen explain --all > docs/rules.md"

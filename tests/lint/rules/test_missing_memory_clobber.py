@@ -1,0 +1,55 @@
+import pytest
+
+from tests.lint.cases import findings
+
+RULE = "missing-memory-clobber"
+FIRES = [
+    'asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(v) : "l"(p));',
+    'asm volatile("st.release.sys.u32 [%0], 1;" :: "l"(p));',
+    'asm("red.release.gpu.add.u32 [%0], 1;" :: "l"(p));',
+    'asm volatile("atom.acq_rel.gpu.exch.b32 %0, [%1], 1;" : "=r"(v) : "l"(p));',
+    'asm volatile("fence.acq_rel.gpu;");',
+    'asm volatile("fence.proxy.async;" ::);',
+    'asm("membar.gl;");',
+    'asm volatile("bar.sync 1, 64;");',
+    'asm volatile("bar.arrive 1, 64;");',
+    'asm volatile("barrier.cluster.wait;");',
+    'asm volatile("cp.async.wait_all;");',
+    'asm volatile("cp.async.bulk.wait_group.read 0;");',
+    'asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(bar));',
+    'asm volatile("griddepcontrol.wait;");',
+]
+QUIET = [
+    'asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(v) : "l"(p) : "memory");',
+    'asm volatile("fence.acq_rel.gpu;" ::: "memory");',
+    'asm volatile("bar.sync 0;" : : : "mem" "ory");',
+    '#define CLOBBERS "memory"\nasm volatile("bar.sync 0;" ::: CLOBBERS);',
+    'asm volatile("bar.sync 0;" ::: SOME_CLOBBERS);',
+    'asm("ld.acquire.gpu.u32 %0, [%1];" : "=r"(v) : "l"(p));',
+    'asm volatile("ld.relaxed.gpu.u32 %0, [%1];" : "=r"(v) : "l"(p));',
+    'asm volatile("ld.volatile.u32 %0, [%1];" : "=r"(v) : "l"(p));',
+    'asm volatile("st.global.u32 [%0], 1;" :: "l"(p));',
+    'asm volatile("atom.global.add.u32 %0, [%1], 1;" : "=r"(v) : "l"(p));',
+    'asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(at), "l"(p));',
+    'asm volatile("cp.async.commit_group;");',
+    'asm volatile("mbarrier.init.shared.b64 [%0], 1;" :: "r"(bar));',
+    'asm volatile("mbarrier.expect_tx.shared.b64 [%0], 16;" :: "r"(bar));',
+    'asm volatile("barrier.cluster.arrive.relaxed;");',
+    'asm volatile("tcgen05.wait::st.sync.aligned;");',
+    'asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" :: "r"(bar));',
+    'asm volatile("wgmma.fence.sync.aligned;");',
+    'asm volatile("griddepcontrol.launch_dependents;");',
+    'asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");',
+    'asm volatile("nanosleep.u32 20;");',
+    'asm volatile("mfence");',
+]
+
+
+@pytest.mark.parametrize("code", FIRES)
+def test_fires(code):
+    assert len(findings(code, RULE)) == 1
+
+
+@pytest.mark.parametrize("code", QUIET)
+def test_quiet(code):
+    assert findings(code, RULE) == []

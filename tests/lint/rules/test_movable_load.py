@@ -1,0 +1,32 @@
+import pytest
+
+from tests.lint.cases import findings
+
+RULE = "movable-load"
+FIRES = [
+    'asm("ld.shared.u32 %0, [%1];" : "=r"(v) : "r"(at));',
+    'asm("ld.global.cg.v2.u32 {%0, %1}, [%2];" : "=r"(a), "=r"(b) : "l"(p));',
+    'asm("ld.weak.u32 %0, [%1];" : "=r"(v) : "l"(p));',
+    'asm("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];" : "=r"(v) : "r"(at));',
+]
+QUIET = [
+    'asm volatile("ld.shared.u32 %0, [%1];" : "=r"(v) : "r"(at));',
+    'asm("ld.shared.u32 %0, [%1];" : "=r"(v) : "r"(at) : "memory");',
+    'asm("ld.global.nc.u32 %0, [%1];" : "=r"(v) : "l"(p));',
+    'asm("ld.const.u32 %0, [%1];" : "=r"(v) : "l"(p));',
+    'asm("ld.param.u32 %0, [%1];" : "=r"(v) : "l"(p));',
+    'asm("ldu.global.u32 %0, [%1];" : "=r"(v) : "l"(p));',
+    'asm("ld.acquire.gpu.u32 %0, [%1];" : "=r"(v) : "l"(p));',
+    'asm("tex.1d.v4.u32.s32 {%0, %1, %2, %3}, [%4, {0}];" : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "l"(t));',
+    'asm("mapa.shared::cluster.u32 %0, %1, 1;" : "=r"(v) : "r"(at));',
+]
+
+
+@pytest.mark.parametrize("code", FIRES)
+def test_fires(code):
+    assert len(findings(code, RULE)) == 1
+
+
+@pytest.mark.parametrize("code", QUIET)
+def test_quiet(code):
+    assert findings(code, RULE) == []

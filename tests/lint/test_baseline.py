@@ -1,0 +1,80 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from ptxgen.lint import lint_paths
+from tests.lint.trees import ERROR, WARNING, rules_in, write
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+@pytest.fixture
+def accept(cli):
+    def run(*paths):
+        assert cli("lint", *paths, "--write-baseline", "ci/known.json").exit_code == 0
+        return [
+            (entry["path"], entry["count"])
+            for entry in json.loads(Path("ci/known.json").read_text())["findings"]
+        ]
+
+    return run
+
+
+def test_the_format_is_stable(accept):
+    write({"a.cu": WARNING * 2})
+    accept()
+    assert Path("ci/known.json").read_text() == (
+        '{"version": 1, "findings": [\n'
+        '  {"path": "../a.cu", "rule": "missing-memory-clobber", '
+        '"code": "asmvolatile(\\"fence.sc.gpu;\\");", "count": 2}\n'
+        "]}\n"
+    )
+
+
+def test_findings_may_move_but_not_multiply(accept):
+    write({"a.cu": ERROR + WARNING})
+    accept()
+    write({"a.cu": f"// new\r\n\t{WARNING}\n\n    {ERROR.replace(' : ', ':')}"})
+    report = lint_paths(".", baseline="ci/known.json")
+    assert (report.diagnostics, report.baselined) == ([], 2)
+    write({"a.cu": ERROR + WARNING * 2, "b.cu": ERROR})
+    assert rules_in(baseline="ci/known.json") == ["missing-memory-clobber", "missing-volatile"]
+
+
+def test_settings_name_it_for_any_working_folder(accept, monkeypatch, project):
+    write({"src/a.cu": ERROR, "ptxgen.toml": 'baseline = "ci/known.json"'})
+    assert accept() == accept() == [("../src/a.cu", 1)]
+    monkeypatch.chdir("src")
+    assert rules_in() == rules_in(project) == []
+
+
+def test_rewriting_keeps_the_files_that_were_not_read(accept):
+    write(dict.fromkeys(["a.cu", "b.cu", "c.cu", "d.cu"], ERROR))
+    accept()
+    write({"a.cu": ERROR * 2, "b.cu": ""})
+    Path("c.cu").unlink()
+    assert accept("a.cu", "b.cu") == [("../a.cu", 2), ("../d.cu", 1)]
+
+
+def test_accepted_findings_are_not_fixed(accept):
+    write({"a.cu": ERROR})
+    accept()
+    assert lint_paths(".", baseline="ci/known.json", fix=True).fixed == 0
+
+
+@pytest.mark.parametrize("option", ["--baseline", "--write-baseline"])
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (ERROR, "not JSON"),
+        ("[]", "keys are wrong"),
+        ('{"version": 1, "findings": [{"path": 1}]}', "keys are wrong"),
+        ('{"version": 2}', "upgrade ptxgen"),
+    ],
+)
+def test_another_file_is_refused_and_left_alone(cli, option, content, words):
+    write({"a.cu": ERROR, "known.json": content})
+    result = cli("lint", option, "known.json")
+    assert (result.exit_code, Path("known.json").read_text()) == (2, content)
+    assert words in result.stderr

@@ -1,0 +1,74 @@
+import pytest
+
+from ptxgen.lint import lint_paths, lint_text
+from tests.lint.trees import CLEAN, WARNING, write
+
+RULE, UNUSED = "missing-memory-clobber", "unused-suppression"
+IGNORE = f"ptxgen: ignore[{RULE}] only asm touches it"
+FENCE = WARNING.strip()
+
+
+def rules(text, **options):
+    return [diagnostic.rule for diagnostic in lint_text(text, **options).diagnostics]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{FENCE} // {IGNORE}",
+        f"{FENCE} /* {IGNORE} */",
+        f"/* {IGNORE} */ {FENCE}",
+        f"  // {IGNORE}\n  // and more\n\n  {FENCE}",
+        f"/** {IGNORE}\n */\n{FENCE}",
+        f"//ptxgen:ignore[ {RULE} ]\r\n{FENCE}",
+        f"{FENCE} // NOLINT // {IGNORE}",
+        f'// {IGNORE}\nasm volatile(\n"nanosleep.u32 (1);"\n"fence.sc.gpu;"\n);',
+        f'asm volatile(\n"fence.sc.gpu;"\n); // {IGNORE}',
+        f'// {IGNORE}\nasm volatile(R"(\n// )\nfence.sc.gpu;\n)");',
+        f"#define F() {FENCE}\nvoid f() {{\nF() // {IGNORE}\n}}",
+        f"// {IGNORE}\n#define F() \\\n  {FENCE}\nvoid f() {{ F() }}",
+        f"#define F() \\\n  /* {IGNORE} */ \\\n  {FENCE}\nvoid f() {{ F() }}",
+        f'asm volatile("L: fence.sc.gpu;"); // ptxgen: ignore[unscoped-name, {RULE}]',
+    ],
+)
+def test_a_comment_silences_its_statement(text):
+    report = lint_text(text)
+    assert report.diagnostics == []
+    assert report.suppressed
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (f"{FENCE} // {IGNORE}\n{FENCE}", [RULE]),
+        (f"// {IGNORE}\nint x;\n{FENCE}", [UNUSED, RULE]),
+        (f"{FENCE}\n// {IGNORE}", [RULE, UNUSED]),
+        (f'puts("// {IGNORE}"); {FENCE}', [RULE]),
+        (f"{FENCE} // write `{IGNORE}` to silence it", [RULE]),
+        (f"{FENCE} // ptxgen: ignore", [RULE, UNUSED]),
+        (f"{FENCE} // ptxgen: ignore[]", [RULE, UNUSED]),
+        (f"{FENCE} // ptxgen: ignore[missing-volatile]", [RULE, UNUSED]),
+        (f"{FENCE} // ptxgen: ignore[{RULE}, missing-volatile]", [UNUSED]),
+        (f"{FENCE} // ptxgen: ignore[{RULE}, undeclared-memory-access]", []),
+        (f"// ptxgen: ignore[{RULE}, {UNUSED}]\n{CLEAN}", []),
+    ],
+)
+def test_a_comment_silences_nothing_else_and_is_reported_when_idle(text, expected):
+    assert rules(text) == expected
+
+
+def test_a_misspelt_rule_gets_a_suggestion():
+    (found,) = lint_text("int x; // ptxgen: ignore[missing-volatil]").diagnostics
+    assert (found.span.column, found.help) == (11, "did you mean `missing-volatile`?")
+
+
+def test_code_that_this_run_does_not_reach_keeps_its_comment():
+    text = f"#if FAST\n{FENCE} // {IGNORE}\n#endif\n"
+    assert rules(text, defines={"FAST": 0}) == []
+
+
+def test_a_comment_on_a_macro_serves_its_calls_in_other_files(project):
+    write({"m.h": f'// {IGNORE}\n#define F(scope) asm volatile("fence.sc." #scope ";")\n'})
+    write({"a.cu": '#include "m.h"\nvoid f() { F(gpu); }\n'})
+    report = lint_paths(".")
+    assert (report.diagnostics, report.suppressed) == ([], 1)
