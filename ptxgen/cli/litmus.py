@@ -32,6 +32,7 @@ _WORST_FIRST = (2, 1, 3)
 )
 @click.option("--stress", is_flag=True, help="With --gpu, keep the memory system busy meanwhile.")
 @click.option("--check", is_flag=True, help="Exit with 1 if a final statement is false.")
+@click.option("-v", "--verbose", is_flag=True, help="Show an execution for every allowed outcome.")
 @click.option("--dot", is_flag=True, help="Print each verdict's execution or cycle as a Graphviz graph.")
 @click.option(
     "--unroll",
@@ -54,6 +55,7 @@ def command(
     instances: int,
     stress: bool,
     check: bool,
+    verbose: bool,
     dot: bool,
     unroll: int,
     max_steps: int,
@@ -64,7 +66,7 @@ def command(
         raise click.UsageError("--stress needs --gpu")
     if dot and gpu and output_format == "text":
         raise click.UsageError("--dot leaves no room for what --gpu prints; add --format json to get both")
-    results = _Results(as_json=output_format == "json", dot=dot, check=check)
+    results = _Results(as_json=output_format == "json", dot=dot, check=check, verbose=verbose)
     with Worker() as worker:
         runner = _gpu_runner(worker, instances, stress, results) if gpu else None
         for path in paths:
@@ -99,6 +101,7 @@ class _Results:
     as_json: bool
     dot: bool
     check: bool
+    verbose: bool
     device: str | None = None
     statuses: set[int] = field(default_factory=set)
     tests: list[dict[str, Any]] = field(default_factory=list)
@@ -117,7 +120,7 @@ class _Results:
     def _lines(self, decision: Decision, histogram: Histogram | None) -> Iterator[str]:
         verdict = click.style("holds", fg="green") if decision.holds else click.style("is false", fg="yellow")
         yield f"{click.style(decision.test.path, bold=True)}: {decision.test.statement} {verdict}"
-        yield from (f"  {line}" for line in report.to_lines(decision))
+        yield from (f"  {line}" for line in report.to_lines(decision, verbose=self.verbose))
         if histogram:
             yield from (f"  {line}" for line in histogram.to_lines(self.device or "the GPU"))
         yield ""

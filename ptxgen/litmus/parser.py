@@ -150,7 +150,7 @@ class _Reader:
 
     def test(self, path: str) -> Litmus:
         header, state, _, *rows, shown, filter_, final = self.parts
-        for entry in state.children:
+        for entry in dict.fromkeys(state.children):  # an exact repeat is harmless
             if entry.data == "alias":
                 self._alias(*entry.children)
             else:

@@ -94,12 +94,14 @@ def _cycle_json(execution: Execution, cycle: Cycle) -> list[dict[str, Any]]:
     return [{**_event_json(execution, edge.source), "edge": edge.name} for edge in cycle]
 
 
-def to_lines(decision: Decision) -> Iterator[str]:
+def to_lines(decision: Decision, *, verbose: bool = False) -> Iterator[str]:
     """What follows the line with the verdict."""
     test = decision.test
     yield "allowed outcomes:" if decision.complete else "some of the allowed outcomes:"
-    for outcome in decision.outcomes:
+    for outcome, execution in decision.outcomes.items():
         yield f"  {spell(test, outcome)}" + ("  <- target" if test.may_satisfy(test.target, outcome) else "")
+        if verbose:
+            yield from (f"  {line}" for line in _execution_lines(execution))
     if not decision.outcomes:
         yield "  none"
     if decision.witness:

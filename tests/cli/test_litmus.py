@@ -31,6 +31,7 @@ def test_an_allowed_outcome_shows_the_write_that_each_read_saw(cli):
     assert "P1:r0=1  P1:r1=0  <- target" in output
     assert re.search(r"ready \(reads 1\) +from P0 st.relaxed.gpu ready, 1", output)
     assert re.search(r"data \(reads 0\) +from initial data = 0", output)
+    assert cli("litmus", HANDOFF, "--verbose").stdout.count("from initial ready = 0") == 2
 
 
 def test_a_forbidden_outcome_shows_the_axiom_and_the_cycle(cli):

@@ -26,6 +26,7 @@ SPINLOCK = (Path(__file__).parents[2] / "examples/litmus/spinlock.litmus").read_
         ("PTX", "(* note *)\nptx"),
         ("free text", "two\nlines, with {braces}"),
         ("0; }", "0 };"),
+        ("data = 0;", "data = 0; data = 0;"),
         ("P1:r0 = 0", "1: r0 = &data"),
         ("data, 7 ", "data,\n(* seven *) 0x7 << skipped >>"),
         ("cta 1,gpu 0", "gpu 0, cta 1"),
