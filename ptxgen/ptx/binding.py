@@ -60,7 +60,12 @@ def modifiers(steps: Sequence[Step], constants: set[int]) -> dict[int, str]:
     """
     written = {index for step in steps for index in _written(step)}
     live = _live_before(steps, written)
-    early = {index for step, after in zip(steps, live[1:], strict=True) if after - written - constants for index in _written(step)}
+    early = {
+        index
+        for step, after in zip(steps, live[1:], strict=True)
+        if after - written - constants
+        for index in _written(step)
+    }
     return {index: ("+" if index in live[0] else "=") + ("&" if index in early else "") for index in written}
 
 

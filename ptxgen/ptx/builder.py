@@ -15,7 +15,7 @@ from ptxgen.errors import InputError
 from ptxgen.ptx import binding, layout
 from ptxgen.ptx.availability import ALL_TARGETS, TABLE_VERSION, describe
 from ptxgen.ptx.check import Need, Verdict, check, of_constraint
-from ptxgen.ptx.check.names import undeclared
+from ptxgen.ptx.check.declared import undeclared
 from ptxgen.ptx.effects import effects
 from ptxgen.ptx.parser import PtxSyntaxError, parse_snippet
 from ptxgen.ptx.scope import Scope
@@ -81,8 +81,8 @@ def _assemble(snippet: str) -> _Built:
         _accept(instruction, verdict)
         needs += verdict.needs
     labels = {statement.name for statement in flat if isinstance(statement, Label)}
-    for _, message, help in undeclared(instructions, scope, labels):
-        raise _Mistake(message, help)
+    for missing in undeclared(instructions, scope, labels):
+        raise _Mistake(missing.message, missing.help)
     if not (targets := ALL_TARGETS.intersection(*(need.availability.targets for need in needs))):
         raise _Mistake("no target has all of these instructions", None)
 

@@ -93,7 +93,9 @@ def _operand_problems(match: Match, shapes: tuple[Shape, ...]) -> Iterator[Probl
         for problem in problems:
             only_typed = problem.fault is Fault.OPERAND and problem.operand not in everywhere
             yield replace(problem, targets=_TYPED_FLOATS) if only_typed else problem
-        yield from (problem for problem in untyped if not problem.fault.is_refused and problem not in problems)
+        yield from (
+            problem for problem in untyped if not problem.fault.is_refused and problem not in problems
+        )
 
 
 def _limits(match: Match, facts: Facts, count: int) -> Iterator[Limit]:

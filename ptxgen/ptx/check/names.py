@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
 
 from ptxgen.ptx import table
 from ptxgen.ptx.availability import TABLE_VERSION, either
 from ptxgen.ptx.check.verdict import Fault, Problem
 from ptxgen.ptx.check.wording import near_miss, nearest
-from ptxgen.ptx.effects import effects, reads, writes
 from ptxgen.ptx.matching import Match
-from ptxgen.ptx.registers import SPECIAL_REGISTERS, special_register
-from ptxgen.ptx.scope import Scope
-from ptxgen.ptx.syntax import Instruction, Name
 from ptxgen.ptx.table.model import pattern_of
 
 _MAY_BE_NEWER = f"PTX ISA {TABLE_VERSION} does not define it, but a later version may"
@@ -67,23 +62,6 @@ def unknown_qualifier(match: Match, words: tuple[str, ...], index: int) -> Probl
     guess = meant or nearest(word, own)
     help = f"{_MAY_BE_NEWER}; the nearest is `{guess}`" if guess else _MAY_BE_NEWER
     return Problem(Fault.QUALIFIER, message, help, qualifier=index, may_be_newer=True)
-
-
-def undeclared(
-    instructions: Iterable[Instruction], scope: Scope, labels: Collection[str]
-) -> Iterator[tuple[Name, str, str | None]]:
-    """The first use of each name that nothing declares, with a message and a remedy."""
-    seen = {"WARP_SZ", *labels}
-    for instruction in instructions:
-        for leaf in (*writes(instruction), *reads(instruction)):
-            if not isinstance(leaf, Name) or leaf.text in seen or "%" in leaf.text[1:]:
-                continue
-            seen.add(leaf.text)
-            if leaf.text not in scope and special_register(leaf.text) is None:
-                is_label = effects(instruction).branches and leaf == instruction.operands[-1]
-                meant = near_miss(leaf.text, labels if is_label else [*scope.names(), *SPECIAL_REGISTERS])
-                message = f"there is no label `{leaf.text}`" if is_label else f"`{leaf.text}` is not declared"
-                yield leaf, message, f"did you mean `{meant}`?" if meant else None
 
 
 def _misspelt_name(words: tuple[str, ...]) -> str | None:

@@ -17,7 +17,7 @@ Kind = Literal[
 
 
 class Shape(NamedTuple):
-    """A `constant` has an unknown value. `name` is a constraint's letter, or a special register."""
+    """A `constant` is of unknown type. `name` is a constraint's letter, or a special register."""
 
     kind: Kind
     type: Type | None = None
@@ -47,7 +47,7 @@ _REGISTERS = {letter: Shape("register", type, name=letter) for letter, type in C
 def of_constraint(letter: str | None, value: int | None = None) -> Shape:
     """The shape of an inline asm operand. `value` is that of an "n" operand, where it is known."""
     if letter == "n":
-        return CONSTANT if value is None else Shape("integer", value=value)
+        return Shape("integer", value=value)
     return _REGISTERS.get(letter or "", UNKNOWN)
 
 

@@ -1,0 +1,82 @@
+"""The instruction table's verdicts on a snippet, which several rules share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+from ptxgen.lint.rule import Finding
+from ptxgen.lint.snippet import InlineSnippet, Snippet
+from ptxgen.ptx.availability import TABLE_VERSION
+from ptxgen.ptx.check import Fault, Limit, Problem, Shape, Verdict, check, of_constraint
+from ptxgen.ptx.check.shapes import UNKNOWN
+from ptxgen.ptx.scope import Scope
+from ptxgen.ptx.syntax import Instruction, Operand, Placeholder
+from ptxgen.source.statement import Constant
+
+
+@functools.lru_cache(maxsize=1)  # the rules take their turns on one snippet
+def verdicts(snippet: Snippet) -> list[tuple[Instruction, Verdict]]:
+    letters = (
+        [operand.letter for operand in snippet.asm.operands] if isinstance(snippet, InlineSnippet) else []
+    )
+    shapes = [of_constraint(letter) for letter in letters]
+    scope = Scope(snippet.declarations)
+
+    def by_letter(operand: Placeholder) -> Shape:
+        return shapes[operand.index] if operand.index < len(shapes) else UNKNOWN
+
+    def by_value(operand: Placeholder) -> Shape:
+        return of_constraint(snippet.constraint(operand), snippet.immediate(operand))
+
+    found = []
+    for instruction in snippet.instructions:
+        if "C" in letters and "C" in map(snippet.constraint, instruction.operands):
+            continue  # such a string may hold any number of operands
+        verdict = check(instruction, scope, by_letter)
+        # Values are slow to find, and matter only where there are limits.
+        found.append((instruction, check(instruction, scope, by_value) if verdict.limits else verdict))
+    return found
+
+
+def problems(snippet: Snippet, fault: Fault) -> Iterator[tuple[Instruction, Problem]]:
+    for instruction, verdict in verdicts(snippet):
+        for problem in verdict.problems:
+            if problem.fault is fault:
+                yield instruction, problem
+
+
+def findings(snippet: Snippet, fault: Fault) -> Iterator[Finding]:
+    for instruction, problem in problems(snippet, fault):
+        yield finding(snippet, instruction, problem)
+
+
+def finding(snippet: Snippet, instruction: Instruction, problem: Problem) -> Finding:
+    severity = "warning" if problem.may_be_newer and not held_to_table(snippet) else None
+    return Finding(
+        problem.message, snippet.place(*problem.span(instruction)), problem.help, severity=severity
+    )
+
+
+def held_to_table(snippet: Snippet) -> bool:
+    """Whether the snippet is surely built with a version of the ISA that the table covers."""
+    return snippet.ptx_isa is not None and snippet.ptx_isa <= TABLE_VERSION and bool(snippet.reach.certain)
+
+
+def breaks_build(snippet: Snippet, problem: Problem) -> bool:
+    """Whether the targets that have the problem include one that the snippet must be built for."""
+    reach = snippet.reach
+    return reach.possible <= problem.targets or (
+        snippet.targets_given and bool(reach.certain & problem.targets)
+    )
+
+
+def values_out_of_range(snippet: Snippet) -> Iterator[tuple[Operand, Limit, Constant, bool]]:
+    """Each known value that the ISA does not define, and whether ptxas refuses it."""
+    for instruction, verdict in verdicts(snippet):
+        for limit in verdict.limits:
+            operand = instruction.operands[limit.operand]
+            is_immediate = snippet.constraint(operand) in (None, "n")
+            for constant in snippet.constants(operand):
+                if constant.value not in limit.legal:
+                    yield operand, limit, constant, is_immediate and limit.refuses(constant.value)

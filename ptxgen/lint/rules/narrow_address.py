@@ -1,0 +1,32 @@
+"""An address in a register that is too narrow for its state space, where ptxas does not object.
+
+Global and generic addresses have 64 bits, and shared ones 32. ptxas refuses a 32-bit global address in `ld` and
+`st`, but lets it pass in `cp.async`, bulk copies and `ldmatrix`, and takes a 16-bit address almost anywhere. The
+access then goes to the wrong place, or is left out of the machine code.
+
+## Example
+
+```cuda
+asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(tile), "r"(source) : "memory");
+```
+
+## Fix
+
+```cuda
+asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(tile), "l"(source) : "memory");
+```
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ptxgen.lint.forms import findings
+from ptxgen.lint.rule import Finding, rule
+from ptxgen.lint.snippet import Snippet
+from ptxgen.ptx.check import Fault
+
+
+@rule("correctness", "error")
+def check(snippet: Snippet) -> Iterator[Finding]:
+    return findings(snippet, Fault.NARROW_ADDRESS)

@@ -1,0 +1,47 @@
+"""An instruction is newer than the version of PTX that it is built with.
+
+Each CUDA toolkit knows one version of the ISA: 12.0 knows 8.0, and 13.0 knows 9.0. Give the oldest that you support
+as `--ptx-isa`; a `.ptx` file states its own. Without a version, there is a warning only for what is newer than
+the instruction table, which cannot check it.
+
+## Example
+
+```cuda
+// ptxgen lint --ptx-isa 8.4
+asm volatile("fence.acquire.gpu;" ::: "memory");
+```
+
+## Fix
+
+```cuda
+// ptxgen lint --ptx-isa 8.4
+asm volatile("fence.acq_rel.gpu;" ::: "memory");
+```
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ptxgen.lint.forms import verdicts
+from ptxgen.lint.rule import Finding, rule
+from ptxgen.lint.snippet import Snippet
+from ptxgen.ptx.availability import TABLE_VERSION
+
+
+@rule("build", "error")
+def check(snippet: Snippet) -> Iterator[Finding]:
+    for instruction, verdict in verdicts(snippet):
+        if verdict.version <= (snippet.ptx_isa or TABLE_VERSION) or not snippet.reach.certain:
+            continue
+        feature = max(verdict.needs, key=lambda need: need.availability.version).feature
+        needs = f"{feature} needs PTX ISA {verdict.version}"
+        place = snippet.place(instruction.offset, len(instruction.mnemonic))
+        if snippet.ptx_isa:
+            help = "raise the `.version`" if snippet.function else "guard it with the toolkit's version"
+            yield Finding(f"{needs}, but this is built with {snippet.ptx_isa}", place, help)
+        else:
+            help = f"pass `--ptx-isa {verdict.version}` if your toolkit has it"
+            yield Finding(
+                f"{needs}, which is newer than the instruction table", place, help, severity="warning"
+            )

@@ -1,0 +1,75 @@
+"""An instruction is compiled for a target that lacks it.
+
+With `--arch`, it is an error when one of those targets surely compiles the statement and lacks the instruction or
+one of its qualifiers. Without, it is an error when no target that can reach the statement has them, and a warning
+when its guard lets in an older target than they need. Some instructions exist only on the `a` and `f` targets:
+`setmaxnreg` needs `sm_90a`, and plain `sm_90` will not do.
+
+## Example
+
+```cuda
+#if __CUDA_ARCH__ >= 750
+asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+```
+
+## Fix
+
+```cuda
+#if __CUDA_ARCH__ >= 800
+asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+```
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ptxgen.diagnostics import Severity
+from ptxgen.lint.forms import verdicts
+from ptxgen.lint.rule import Finding, rule
+from ptxgen.lint.snippet import Snippet
+from ptxgen.ptx.availability import ALL_TARGETS, describe
+from ptxgen.ptx.targets import Target
+
+
+@rule("build", "error")
+def check(snippet: Snippet) -> Iterator[Finding]:
+    for instruction, verdict in verdicts(snippet):
+        able = verdict.targets
+        if able == ALL_TARGETS or (culprit := _culprit(snippet, able)) is None:
+            continue
+        target, severity, circumstance = culprit
+        unmet = (need for need in verdict.needs if target not in need.availability.targets)
+        feature, availability = min(unmet, key=lambda need: len(need.availability.targets))
+        yield Finding(
+            f"{feature} needs {describe(availability.targets)}, but {circumstance} {target}",
+            snippet.place(instruction.offset, len(instruction.mnemonic)),
+            help=_remedy(snippet, able),
+            severity=severity,
+        )
+
+
+def _culprit(snippet: Snippet, able: frozenset[Target]) -> tuple[Target, Severity, str] | None:
+    reach = snippet.reach
+    if snippet.targets_given and (lacking := reach.certain - able):
+        return min(lacking), "error", "this is compiled for"
+    if reach.possible.isdisjoint(able):
+        nearest = min(
+            reach.possible, key=lambda target: abs(target.number - min(able or reach.possible).number)
+        )
+        return nearest, "error", "this is only compiled for targets such as"
+    too_old = [target for target in reach.certain if target.number < min(able).number]
+    return (min(too_old), "warning", "the guard admits") if too_old and reach.guarded else None
+
+
+def _remedy(snippet: Snippet, able: frozenset[Target]) -> str | None:
+    if snippet.function is not None or not able:
+        return "change the `.target` of the module" if able else None
+    least = min(able)
+    if least.suffix:
+        return f"build for {least}, and guard it with `#ifdef __CUDA_ARCH_FEAT_SM{least.number}_ALL`"
+    if least == min(ALL_TARGETS):
+        return "use its `.sync` form"
+    return f"guard it with `#if __CUDA_ARCH__ >= {10 * least.number}`"
