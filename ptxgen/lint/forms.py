@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
+from ptxgen.diagnostics import Severity
 from ptxgen.lint.rule import Finding
 from ptxgen.lint.snippet import InlineSnippet, Snippet
 from ptxgen.ptx.availability import TABLE_VERSION
@@ -52,15 +53,16 @@ def findings(snippet: Snippet, fault: Fault) -> Iterator[Finding]:
 
 
 def finding(snippet: Snippet, instruction: Instruction, problem: Problem) -> Finding:
-    severity = "warning" if problem.may_be_newer and not held_to_table(snippet) else None
+    severity = doubt(snippet) if problem.may_be_newer else None
     return Finding(
         problem.message, snippet.place(*problem.span(instruction)), problem.help, severity=severity
     )
 
 
-def held_to_table(snippet: Snippet) -> bool:
-    """Whether the snippet is surely built with a version of the ISA that the table covers."""
-    return snippet.ptx_isa is not None and snippet.ptx_isa <= TABLE_VERSION and bool(snippet.reach.certain)
+def doubt(snippet: Snippet) -> Severity | None:
+    """An unknown word is a warning, unless the snippet is surely built with an ISA that the table covers."""
+    is_covered = snippet.ptx_isa is not None and snippet.ptx_isa <= TABLE_VERSION
+    return None if is_covered and snippet.reach.certain else "warning"
 
 
 def breaks_build(snippet: Snippet, problem: Problem) -> bool:

@@ -23,7 +23,7 @@ import functools
 import re
 from collections.abc import Iterator
 
-from ptxgen.lint.forms import held_to_table
+from ptxgen.lint.forms import doubt
 from ptxgen.lint.rule import Finding, rule
 from ptxgen.lint.snippet import InlineSnippet, Snippet
 from ptxgen.ptx.check.declared import undeclared
@@ -40,7 +40,7 @@ def check(snippet: Snippet) -> Iterator[Finding]:
     for missing in undeclared(snippet.instructions, Scope(snippet.declarations), labels):
         if missing.may_be_symbol or _is_declared_elsewhere(snippet, missing.name.text):
             continue
-        severity = "warning" if missing.may_be_newer and not held_to_table(snippet) else None
+        severity = doubt(snippet) if missing.may_be_newer else None
         yield Finding(missing.message, missing.name.offset, missing.help, severity=severity)
 
 

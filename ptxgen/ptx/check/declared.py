@@ -56,8 +56,8 @@ def _names(instruction: Instruction) -> Iterator[tuple[Name, bool]]:
 def _register(name: Name, scope: Scope, may_be_symbol: bool) -> Undeclared:
     message = f"`{name.text}` is not declared"
     if not name.text.startswith("%"):
-        help = _suggestion(name, scope.names()) or "declare it with `.reg`, inside `{ }`"
-        return Undeclared(name, message, help, may_be_symbol)
+        remedy = _suggestion(name, scope.names()) or "declare it with `.reg`, inside `{ }`"
+        return Undeclared(name, message, remedy, may_be_symbol)
     help = _suggestion(name, [*scope.names(), *SPECIAL_REGISTERS])
     return Undeclared(name, message, help, may_be_newer=may_be_symbol and help is None)
 
