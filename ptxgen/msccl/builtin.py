@@ -93,11 +93,10 @@ def _reduce_from_all(rank: _RankBuilder, result: Chunk) -> Step:
         _add(block, "s", Chunk("i", peer))
         arrivals.append(_add(block, "r", to=rank.scratch()))
     reducer = rank.block()
-    if not rank.in_place:
-        _add(reducer, "cpy", Chunk("i", rank.number), result)
-    _add(reducer, "re", arrivals[0].destination, result, after=arrivals)
-    for arrival in arrivals[1:]:
-        _add(reducer, "re", arrival.destination, result)
+    steps = [] if rank.in_place else [("cpy", Chunk("i", rank.number))]
+    steps += [("re", arrival.destination) for arrival in arrivals]
+    for kind, source in steps:  # only the first waits, so that all can be fused
+        _add(reducer, kind, source, result, after=() if reducer.steps else arrivals)
     return reducer.steps[-1]
 
 

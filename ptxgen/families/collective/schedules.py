@@ -1,0 +1,53 @@
+"""The checked schedule that a point asks for."""
+
+from __future__ import annotations
+
+from ptxgen.diagnostics.verdict import Verification
+from ptxgen.errors import InputError, did_you_mean
+from ptxgen.families.collective.parameters import Collective
+from ptxgen.gen.parameters import Point, Refusal
+from ptxgen.msccl import Schedule, builtin_schedule, check_schedule, read_schedule
+
+_BUILT_IN = ("ring", "allpairs")
+
+
+def checked_schedule(point: Point[Collective]) -> tuple[Schedule, Verification]:
+    """Raises `Refusal` unless it is verified, so that no faulty schedule ever becomes a kernel."""
+    parameters = point.parameters
+    schedule = _built_in(parameters) if parameters.schedule in _BUILT_IN else _from_file(point)
+    verification = check_schedule(schedule)
+    if verification.verdict == "verified":
+        return schedule, verification
+    first = verification.diagnostics[0] if verification.verdict == "fault" else verification.reasons[0]
+    raise Refusal(
+        f"the schedule is not verified: {schedule.path}:{first.span and first.span.line}: {first.message}",
+        key="schedule",
+        help=f"`ptxgen verify {schedule.path}` says more",
+    )
+
+
+def _built_in(parameters: Collective) -> Schedule:
+    collective, in_place = parameters.collective or "allreduce", bool(parameters.in_place)
+    try:
+        return builtin_schedule(collective, parameters.schedule, parameters.ranks or 4, in_place=in_place)
+    except InputError as error:
+        raise Refusal(error.message, key="schedule", help='set `schedule = "allpairs"`') from None
+
+
+def _from_file(point: Point[Collective]) -> Schedule:
+    parameters = point.parameters
+    if not parameters.schedule.lower().endswith(".xml") or "\0" in parameters.schedule:
+        advice = did_you_mean(parameters.schedule, _BUILT_IN)
+        message = f"{parameters.schedule!r:.60} is neither a built-in schedule nor an `.xml` file"
+        raise Refusal(message, key="schedule", help=advice)
+    schedule = read_schedule(point.folder / parameters.schedule)
+    offered = {
+        "collective": (schedule.collective,),
+        "ranks": (schedule.rank_count,),
+        "in_place": schedule.placements,
+    }
+    for key, values in offered.items():
+        if getattr(parameters, key) not in (None, *values):
+            message = f"{schedule.path} is written for `{key}` = {str(values[0]).lower()}"
+            raise Refusal(message, key=key, help=f"remove `{key}`")
+    return schedule
