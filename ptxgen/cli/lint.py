@@ -125,7 +125,7 @@ def _show_what_was_left(report: Report, *, verbose: bool) -> None:
         )
         remark(f"{label}: {harmless(str(problem))}")
     for skip in report.skipped:
-        if verbose or getattr(skip, "is_bad_input", False):
+        if verbose or skip.is_bad_input:
             remark(harmless(f"{skip.span}: skipped: {skip.reason}"))
 
 

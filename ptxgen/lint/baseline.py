@@ -19,7 +19,8 @@ VERSION = 1
 _LARGEST_FILE = 256 << 20
 _KEPT_CHARACTERS = 400
 _FIELDS = {"path": str, "rule": str, "code": str, "count": int}
-_REWRITE = "write a new one with `ptxgen lint --write-baseline FILE`"
+_WRITE = "write one with `ptxgen lint --write-baseline FILE`"
+_REWRITE = f"check the name; if the baseline is damaged, delete it and {_WRITE}"
 
 # How often each (rule, line of code) was found in one file.
 Accepted = Counter[tuple[str, str]]
@@ -67,8 +68,9 @@ class Baseline:
 
 
 def write_baseline(path: Path, report: Report) -> None:
-    """A file that is there already must be a baseline: nothing else is overwritten."""
-    baseline = Baseline.load(path) if os.path.lexists(path) else Baseline(path, {})
+    """A file that is there already must be a baseline, or empty: nothing else is overwritten."""
+    is_free = not os.path.lexists(path) or (path.is_file() and not path.stat().st_size)
+    baseline = Baseline(path, {}) if is_free else Baseline.load(path)
     baseline.record(report)
     baseline.save()
 
@@ -94,7 +96,7 @@ def _keys(diagnostics: Iterable[Diagnostic], text: str) -> list[tuple[str, str]]
 
 def _entries(path: Path) -> list[dict[str, Any]]:
     if not os.path.lexists(path):
-        raise InputError("the baseline does not exist", path=path, help=_REWRITE)
+        raise InputError("the baseline does not exist", path=path, help=_WRITE)
     try:
         data = json.loads(read_text(path, limit=_LARGEST_FILE))
     except (ValueError, RecursionError) as error:

@@ -14,7 +14,10 @@ from ptxgen.lint.steps import Fact, Register, Step, steps_of
 from ptxgen.ptx.matching import best_match
 
 Facts = frozenset[Fact]
+# Each step that can be reached, with the facts that hold on each way there.
+Reached = dict[int, list[Facts]]
 
+_MOST_WAYS = 8
 # Rules ask in turn about one snippet, and generated code repeats its templates.
 _REMEMBERED = 64
 _recent: dict[str, Flow] = {}
@@ -49,15 +52,15 @@ class Flow:
             return None
         return self._first_read(register, self._while_unset(register))
 
-    def unset_at_end(self, register: Register) -> Facts | None:
-        """What holds whenever the snippet ends with the register unset; None if it never does."""
-        return self._while_unset(register).get(len(self.steps))
+    def unset_at_end(self, register: Register) -> list[Facts]:
+        """What holds on each way that ends with the register unset."""
+        return self._while_unset(register).get(len(self.steps), [])
 
     def first_read_after(self, start: int, register: Register) -> int | None:
         """The first step that may read the register once the step `start` has run."""
         step = self.steps[start]
         facts = self._forget(frozenset([step.guard] if step.guard else []), step)
-        return self._first_read(register, self._spread({start + 1: facts}, None))
+        return self._first_read(register, self._spread(start + 1, facts, None))
 
     def may_be_set(self, register: Register, index: int) -> bool:
         """Whether some write can come before that step."""
@@ -92,30 +95,33 @@ class Flow:
             settled.update(register for register in step.writes if not step.guard and register not in read)
         return settled
 
-    def _while_unset(self, register: Register) -> dict[int, Facts]:
+    def _while_unset(self, register: Register) -> Reached:
         if not self._understood or register in self._set_at_once:
             return {}
-        return self._spread({0: frozenset()}, register)
+        return self._spread(0, frozenset(), register)
 
-    def _first_read(self, register: Register, reached: dict[int, Facts]) -> int | None:
+    def _first_read(self, register: Register, reached: Reached) -> int | None:
         for index in self.readers.get(register, ()):
             step = self.steps[index]
             if index not in reached or _cancels_out(step, register):
                 continue
-            if not any(self._rules_out(reached[index], fact) for fact in _conditions_of_read(step, register)):
+            conditions = list(_conditions_of_read(step, register))
+            if any(not any(self._rules_out(way, fact) for fact in conditions) for way in reached[index]):
                 return index
         return None
 
-    def _spread(self, reached: dict[int, Facts], until_set: Register | None) -> dict[int, Facts]:
-        """Each step that can be reached, with the facts common to all ways there."""
-        pending = list(reached)
+    def _spread(self, start: int, facts: Facts, until_set: Register | None) -> Reached:
+        reached = {start: [facts]}
+        pending = {start}
         while pending:
-            index = pending.pop()
-            for target, facts in self._ways_on(index, reached[index], until_set):
-                merged = reached.get(target, facts) & facts
-                if merged != reached.get(target):
-                    reached[target] = merged
-                    pending.append(target)
+            index = min(pending)
+            pending.remove(index)
+            for way in reached[index]:
+                for target, after in self._ways_on(index, way, until_set):
+                    ways = reached.get(target, [])
+                    if not any(known <= after for known in ways):
+                        reached[target] = _joined(ways, after)
+                        pending.add(target)
         return reached
 
     def _ways_on(self, index: int, facts: Facts, until_set: Register | None) -> Iterator[tuple[int, Facts]]:
@@ -139,6 +145,12 @@ class Flow:
     def _rules_out(self, facts: Iterable[Fact], wanted: Fact) -> bool:
         related = self.ancestry(wanted.predicate)
         return any(fact != wanted and not related.isdisjoint(self.ancestry(fact.predicate)) for fact in facts)
+
+
+def _joined(ways: list[Facts], new: Facts) -> list[Facts]:
+    """Too many ways become one, with the facts that they share."""
+    kept = [way for way in ways if not new <= way]
+    return [*kept, new] if len(kept) < _MOST_WAYS else [new.intersection(*kept)]
 
 
 def _is_understood(step: Step) -> bool:

@@ -10,6 +10,10 @@ from tests.lint.trees import CLEAN, ERROR, WARNING, write
 
 pytestmark = pytest.mark.usefixtures("project")
 
+EXPLODING = (
+    "".join(f"#define M{n} M{n + 1} M{n + 1}\n" for n in range(40)) + '#define M40 "trap;"\nasm(M0);\n'
+)
+
 
 @pytest.mark.parametrize(
     ("text", "options", "status"),
@@ -78,9 +82,7 @@ def test_the_other_formats(cli):
     assert [result["ruleId"] for result in run["results"]] == ["missing-volatile"]
 
 
-@pytest.mark.parametrize(
-    "content", [b"\0\1\2", 'asm("mov.u32 %0, 1;\n', '#define A(x) A(x) A(x)\nasm(A("a"));\n'], ids=range(3)
-)
+@pytest.mark.parametrize("content", [b"\0\1\2", 'asm("mov.u32 %0, 1;\n', EXPLODING], ids=range(3))
 def test_bad_input_gets_a_message_and_the_run_goes_on(cli, content):
     write({"a.cu": content, "b.cu": ERROR})
     result = cli("lint")

@@ -22,7 +22,7 @@ def accept(cli):
 
 
 def test_the_format_is_stable(accept):
-    write({"a.cu": WARNING * 2})
+    write({"a.cu": WARNING * 2, "ci/known.json": ""})
     accept()
     assert Path("ci/known.json").read_text() == (
         '{"version": 1, "findings": [\n'

@@ -37,6 +37,12 @@ AWKWARD = [
 ]
 # Here the obvious edit would break another target, or another use of the text.
 RISKY = [
+    '#define LD(Q) asm Q("ld.volatile.u32 %0, [%1];" : "=r"(v) : "l"(p))\nLD(volatile); LD();',
+    '#define F(...) asm volatile("fence.sc.gpu;" __VA_ARGS__)\nF(::: "memory"); F();',
+    '#define F(C) asm volatile("fence.sc.gpu;" ::: C)\nF("memory"); F();',
+    'asm\n#if __CUDA_ARCH__ >= 900\nvolatile\n#endif\n("mov.u32 %0, %%clock;" : "=r"(v));',
+    'asm(""\n#if __CUDA_ARCH__ < 900\n".reg .u32 t; mov.u32 t, 1;"\n#else\n"bar.sync 0;"\n#endif\n);',
+    'asm("bar.sync 0;"\n#if __CUDA_ARCH__ < 900\n".reg .u32 t; mov.u32 t, 1;"\n#endif\n);',
     'asm(\n#if __CUDA_ARCH__ >= 900\n"fence.sc.cluster;"\n#else\n"fence.sc.gpu;"\n#endif\n);',
     '#define BODY ".reg .u32 t; mov.u32 t, 1;"\nasm("{" BODY "mov.u32 %0, t; }" : "=r"(v));',
     '#define LANE "%laneid"\nasm("mov.u32 %0, " LANE ";"'
@@ -77,6 +83,7 @@ def test_the_result_is_clean_and_final_and_compiles(before):
 def test_a_fix_never_breaks_another_use_of_its_text(before):
     after = fixed(before)
     assert fixed(after) == after
+    assert after.count("volatile") == before.count("volatile")
     assert compile_twice(after).cubin
 
 

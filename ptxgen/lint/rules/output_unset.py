@@ -27,7 +27,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ptxgen.lint.flow import Flow, flow_of
+from ptxgen.lint.flow import flow_of
 from ptxgen.lint.operands import declared_here, is_compile_time, listed
 from ptxgen.lint.rule import Finding, inline_rule
 from ptxgen.lint.snippet import InlineSnippet
@@ -39,16 +39,15 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
     flow = flow_of(snippet)
     if not flow.steps:
         return
-    outputs = [operand.index for operand in snippet.asm.outputs]
     never: list[int] = []
     sometimes: list[int] = []
     for operand in snippet.asm.outputs:
-        facts = flow.unset_at_end(operand.index) if operand.is_write_only else None
-        if facts is None:
+        ways = flow.unset_at_end(operand.index) if operand.is_write_only else []
+        if not ways:
             continue
         if operand.index not in flow.writers:
             never.append(operand.index)
-        elif not any(is_compile_time(snippet, p) or _is_returned(flow, p, outputs) for p, _ in facts):
+        elif not all(any(_is_known_outside(snippet, fact.predicate) for fact in way) for way in ways):
             sometimes.append(operand.index)
     if sometimes:
         first = sometimes[0]
@@ -68,11 +67,10 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
         )
 
 
-def _is_returned(flow: Flow, predicate: Register, outputs: list[int]) -> bool:
-    """Whether an output is a flag that tells the caller the predicate's value."""
-    for index in flow.readers.get(predicate, ()):
-        step = flow.steps[index]
-        is_flag = step.instruction.opcode in ("selp", "mov") and len(step.reads) == 1
-        if is_flag and any(number in step.writes and flow.unset_at_end(number) is None for number in outputs):
-            return True
-    return False
+def _is_known_outside(snippet: InlineSnippet, predicate: Register) -> bool:
+    """Whether the caller knows the predicate's value: it is a constant, or an output is a flag for it."""
+    flow = flow_of(snippet)
+    readers = (flow.steps[index] for index in flow.readers.get(predicate, ()))
+    copies = (step for step in readers if step.instruction.opcode in ("selp", "mov") and len(step.reads) == 1)
+    flags = (register for step in copies for register in step.writes if isinstance(register, int))
+    return is_compile_time(snippet, predicate) or any(not flow.unset_at_end(flag) for flag in flags)

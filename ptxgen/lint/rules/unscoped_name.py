@@ -22,9 +22,10 @@ asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p trap; }" :: "r"(failed));
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ptxgen.diagnostics import Edit
+from ptxgen.lint.readings import readings
 from ptxgen.lint.rule import Finding, inline_rule
 from ptxgen.lint.snippet import InlineSnippet
 from ptxgen.ptx.effects import leaves
@@ -63,10 +64,10 @@ def _braces(snippet: InlineSnippet) -> tuple[Edit, ...]:
     """They would hide the names from other statements, so each name must be used here and nowhere else."""
     text = snippet.text
     names = {_stem(named.name) for statement in snippet.statements for named in _defined(statement)}
-    shared = any(
-        names & _borrowed(other) for other in snippet.siblings if other.asm.offset != snippet.asm.offset
-    )
-    if shared or not snippet.instructions or text.count("{") != text.count("}"):
+    if not snippet.instructions or not names.isdisjoint(snippet.file_fact(_borrowed_in_file)):
+        return ()
+    # With `#if` in the template, one branch could get half of the pair.
+    if len(readings(snippet)) > 1 or text.count("{") != text.count("}"):
         return ()
     comment = text.find("//", text.rfind("\n") + 1)
     opening = snippet.asm.insert(0, "{" if text[0].isspace() else "{ ")
@@ -75,6 +76,10 @@ def _braces(snippet: InlineSnippet) -> tuple[Edit, ...]:
     else:
         closing = snippet.asm.insert(len(text), "}" if text[-1].isspace() else " }")
     return opening + closing if opening and closing else ()
+
+
+def _borrowed_in_file(snippets: Sequence[InlineSnippet]) -> set[str]:
+    return {name for snippet in snippets for name in _borrowed(snippet)}
 
 
 def _borrowed(snippet: InlineSnippet) -> set[str]:

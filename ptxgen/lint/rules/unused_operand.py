@@ -23,6 +23,7 @@ import re
 from collections.abc import Iterator
 
 from ptxgen.lint.operands import declared_here, listed
+from ptxgen.lint.readings import readings
 from ptxgen.lint.rule import Finding, inline_rule
 from ptxgen.lint.snippet import InlineSnippet
 from ptxgen.ptx.effects import effects
@@ -40,11 +41,11 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
     if not unused or (len(unused) == len(asm.inputs) and _may_be_dependencies(snippet)):
         return
     # Another `#if` branch of the same statement may need it.
-    elsewhere = {n for other in snippet.siblings if other.asm.offset == asm.offset for n in _mentioned(other)}
+    elsewhere = {number for reading in readings(snippet) for number in _mentioned(reading)}
     if unused := [number for number in unused if number not in elsewhere]:
         yield Finding(
             f"the template never uses {listed('input', unused)}",
-            asm.place,
+            snippet.instructions[0].offset if len(snippet.instructions) == 1 else asm.place,
             help="check that no other operand's number stands in its place, or remove it",
             notes=declared_here(snippet, unused[0]),
         )
