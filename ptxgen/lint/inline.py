@@ -85,7 +85,7 @@ def _join_split_instructions(group: list[InlineSnippet]) -> None:
         parts = [snippet]
         for following in group[first + 1 : first + _MAX_PARTS] if snippet.error else ():
             between = snippet.asm.program.text[parts[-1].asm.end : following.asm.offset]
-            if between.strip() != ";" or following.instructions and following.instructions[0].qualifiers:
+            if between.strip() != ";" or (following.instructions and following.instructions[0].qualifiers):
                 break
             parts.append(following)
             if _parses("\n".join(_balanced(_as_ptx(part))[0] for part in parts)):

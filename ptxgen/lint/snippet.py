@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 from ptxgen.ptx import syntax
 from ptxgen.ptx.parser import PtxSyntaxError
@@ -17,6 +18,8 @@ from ptxgen.source.expressions import UNKNOWN, Kind, Node
 from ptxgen.source.reach import Reach
 from ptxgen.source.statement import AsmStatement, Constant, Operand
 from ptxgen.source.text import Place, Traced
+
+T = TypeVar("T")
 
 _WORD = re.compile(r"[\w$%.]+(?:::[\w.]+)*|\S?")
 
@@ -109,7 +112,15 @@ class InlineSnippet(Snippet):
     asm: AsmStatement
     enclosed: bool = False
     siblings: Sequence[InlineSnippet] = field(default=(), repr=False)
+    _facts: dict[object, Any] = field(default_factory=dict, repr=False)
     _constants: dict[int, tuple[Constant, ...]] = field(default_factory=dict, repr=False)
+
+    def file_fact(self, compute: Callable[[Sequence[InlineSnippet]], T]) -> T:
+        """What a function makes of all the file's snippets, computed once."""
+        facts = self.siblings[0]._facts
+        if compute not in facts:
+            facts[compute] = compute(self.siblings)
+        return cast(T, facts[compute])
 
     def operand(self, node: syntax.Operand) -> Operand | None:
         operands = self.asm.lists.operands

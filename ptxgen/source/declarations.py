@@ -61,7 +61,8 @@ class Declarations:
     def find(self, name: str, offset: int) -> Declared | None:
         """The declaration that a name refers to at an offset, if that is beyond doubt."""
         if "::" in name:
-            return self._member(*name.split("::")[-2:])
+            owner, member = name.split("::")[-2:]
+            return None if self._is_hidden(owner, offset) else self._member(owner, member)
         if function := self._scopes.function_at(offset):
             if function not in self._locals:
                 self._locals[function] = _by_name(self._declared_in(function))
@@ -90,6 +91,10 @@ class Declarations:
     def _member(self, owner: str, name: str) -> Declared | None:
         found = [d for d in self._globals.get(name, ()) if owner and self._scopes.is_within(d.offset, owner)]
         return found[0] if len(found) == 1 else None
+
+    def _is_hidden(self, owner: str, offset: int) -> bool:
+        """Whether an alias or a template's parameter has taken the name of a class."""
+        return bool(self.find(owner, offset)) or self._is_class_parameter(owner, offset)
 
     def _is_class_parameter(self, name: str, offset: int) -> bool:
         heads = (self._scopes.head(block) for block in self._scopes.blocks.around(offset))
@@ -130,7 +135,8 @@ class Declarations:
             for index, item in enumerate(split_list(rest[0])):
                 if part := _FURTHER.fullmatch(item):
                     own = base + part["stars"] if index else spelling
-                    yield _variable(part, own, offset, scope)
+                    position = rest[0].find(item) + part.start("name")
+                    yield _variable(part, own, offset + position, scope)
                 elif not index:
                     yield Declared(match["name"], spelling, "variable", offset=offset, scope=scope)
 

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 
+from ptxgen.ptx import table
 from ptxgen.source.statement import AsmStatement
 
 PTX_CONSTRAINTS = frozenset("hrlqfdnC")
 
 _TYPE = r"[busf](?:8|16|32|64|128)|pred|b?f16(?:x2)?|tf32|f32x2"
 _QUALIFIER = (
-    r"sync|aligned|async|shared|global|cluster|cta|gpu|gl|sys|acq_rel|proxy|relaxed|acquire|release|volatile|uni"
-    r"|arrive|commit_group|wait_group|wait_all"
+    r"sync|aligned|async|shared|global|cluster|cta|gpu|gl|sys|acq_rel|proxy|relaxed|acquire|release|volatile"
+    r"|uni|arrive|commit_group|wait_group|wait_all"
 )
-_OPCODE = r"mbarrier|membar|bar|barrier|griddepcontrol|setmaxnreg|tcgen05|wgmma|multimem|tensormap|nanosleep"
-# Arm's vector instructions have PTX's type suffixes, and all begin with `v`.
-_PTX = re.compile(
-    rf"(?<![\w.])(?:(?!v)[a-z]\w*+ ?(?:\.[\w:%]++)*?\.(?:{_TYPE}|{_QUALIFIER})\b|(?:{_OPCODE})\.[a-z]"
-    rf"|vote\.|v\w+(?:\.[us]32){{3}}|\.reg\b|\.pragma\b|\.(?:shared|local) \.)"
+_OPCODE = r"mbarrier|membar|bar|barrier|griddepcontrol|setmaxnreg|tcgen05|wgmma|multimem|tensormap|vote"
+_ONLY_PTX = re.compile(
+    rf"\w\.(?:{_QUALIFIER})\b|\b(?:{_OPCODE})\.[a-z]|\.reg\b|\.pragma\b|\.(?:shared|local) +\."
+    r"|v\w+(?:\.[us]32){3}|@!?%*\w+\s+(?:bra|trap|exit|ret)\b|\bbra\s+[\w$%=]+\s*;"
 )
-_BARE_PTX = re.compile(r"(?:[\s{}]|//[^\n]*+|/\*.*?\*/|(?:trap|exit|brkpt|pmevent \d+)\s*+;)*+", re.S)
+# Arm's vector instructions have such suffixes too, and all begin with `v`.
+_TYPED = re.compile(rf"(?<![\w.])(?!v)([a-z]\w*+) ?(?:\.[\w:%]++){{0,20}}?\.(?:{_TYPE})\b")
+_BARE = re.compile(r"(?:[\s{}]|//[^\n]*+|/\*.*?\*/|(?:trap|exit|brkpt|pmevent \d+)\s*+;)*+", re.S)
 _AMD = re.compile(r"\b(?:[sv]|ds|buffer|global|flat|scratch)_[a-z]\w+")
 
 
 def has_ptx(text: str) -> bool:
-    return bool(_PTX.search(text))
+    return any(typed[1] in _opcodes() for typed in _TYPED.finditer(text)) or bool(_ONLY_PTX.search(text))
 
 
 def is_ptx(statement: AsmStatement, *, compiled_for_device: bool) -> bool:
@@ -32,10 +35,17 @@ def is_ptx(statement: AsmStatement, *, compiled_for_device: bool) -> bool:
     text = statement.template.text
     if has_ptx(text):
         return True
-    if _AMD.search(text) or not compiled_for_device:
+    if _AMD.search(text) or not compiled_for_device or statement.lists.faults:
         return False
-    fits = all(operand.letter in PTX_CONSTRAINTS for operand in statement.operands)
-    on_device = bool(statement.function and statement.function.on_device_only)
-    if not text.strip():
-        return fits and (on_device or (not statement.operands and set(statement.clobbers) <= {"memory"}))
-    return fits and (on_device or bool(_BARE_PTX.fullmatch(text)))
+    if any(operand.letter not in PTX_CONSTRAINTS for operand in statement.operands):
+        return False
+    if statement.function and statement.function.on_device_only:
+        return True
+    if set(statement.clobbers) - {"memory"}:
+        return False
+    return bool(_TYPED.search(text) or _BARE.fullmatch(text)) if text.strip() else not statement.operands
+
+
+@cache
+def _opcodes() -> frozenset[str]:
+    return frozenset(spelling.partition(".")[0] for spelling in table.spellings())

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from ptxgen.diagnostics import Note
@@ -21,6 +21,8 @@ from ptxgen.source.types import plain_type
 from ptxgen.source.unit import Unit
 
 _MAX_STEPS = 200
+_MAX_DEPTH = 24
+_MAX_EXITS = 32
 _ASSIGNED_AFTER = re.compile(r"(?:\.\w++)*+\s*+(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--|\{)")
 _ASSIGNED_BEFORE = re.compile(r'(?:\+\+|--|[(,=]\s*&|&\s*\w+\s*=|"[=+]\w"\s*\((?:[^();]*\()?)\s*$')
 _ARGUMENT_OF = re.compile(r"(\w+)\s*(?:<[^();]*>\s*)?\(((?:[^();]|\([^();]*\))*,)?\s*$")
@@ -52,6 +54,7 @@ class Program:
         self.calls = Calls(self.scopes)
         self.declarations = Declarations(unit, self.scopes)
         self._controls: dict[Function, Nest[Control]] = {}
+        self._exits: dict[Function, list[Control]] = {}
         self._occurrences: dict[Function, dict[str, list[int]]] = {}
         self._writes: dict[tuple[Function, str], list[int]] = {}
 
@@ -99,6 +102,10 @@ class Program:
             return None
         if declared.role == "alias" or declared.extents or not self._is_fixed(declared, context.offset):
             return None
+        return self.origin_of(declared, context)
+
+    def origin_of(self, declared: Declared, context: Context) -> tuple[Node, Context] | None:
+        """The expression from which a variable or parameter has its first value."""
         text, at = declared.initializer, context._replace(offset=declared.offset)
         if declared.role != "variable":
             if not context.chain:
@@ -121,7 +128,7 @@ class Program:
         if not function or (declared.role == "variable" and declared.offset not in function):
             return False
         writes = self.writes(declared.name, declared.scope or function)
-        return len(writes) <= (declared.role == "variable")  # its initializer
+        return all(write == declared.offset for write in writes)
 
     def parse(self, text: str, offset: int) -> Node:
         """The tree of an expression, with those macros expanded that have one definition there."""
@@ -147,6 +154,11 @@ class Program:
         outcomes = {taken for _, _, taken in self.branches(context)}
         return False if False in outcomes else None if None in outcomes else True
 
+    def is_unconditional(self, context: Context) -> bool:
+        """Whether the branches around the offset itself are all known to be taken."""
+        function = self.scopes.function_at(context.offset)
+        return all(taken for _, at, taken in self.branches(context) if function and at.offset in function)
+
     def branches(self, context: Context) -> Iterator[tuple[Control, Context, bool | None]]:
         """Each branch on the way to the offset, with whether it goes that way. An early exit is one too."""
         offsets = [context.offset, *(site.offset for site in context.chain)]
@@ -157,21 +169,26 @@ class Program:
                 value = None if control.kind == "switch" else self.value(control.test, at)
                 yield control, at, None if value is None else bool(value) == wanted
 
-    def _exits_before(self, offset: int) -> list[Control]:
-        blocks = list(self.scopes.blocks.around(offset))
-        exits = self._exits.get(self.scopes.function_at(offset), [])
-        return [control for control, block in exits if control.end <= offset and block in blocks][-8:]
+    def exits(self, region: Region) -> list[Control]:
+        """The branches in a part of a function that end with a jump."""
+        if not (function := self.scopes.function_at(region.start)):
+            return []
+        if function not in self._exits:
+            self._exits[function] = [control for control in self.controls(function).regions if control.leaves]
+        exits = self._exits[function]
+        first, last = (
+            bisect_left(exits, bound, key=lambda c: c.start) for bound in (region.start, region.end)
+        )
+        return exits[max(first, last - _MAX_EXITS) : last]
 
-    @cached_property
-    def _exits(self) -> dict[Function | None, list[tuple[Control, Region | None]]]:
-        return {
-            function: [
-                (control, next(self.scopes.blocks.around(control.test_offset), None))
-                for control in self.controls(function).regions
-                if control.leaves
-            ]
-            for function in self.scopes.functions.regions
-        }
+    def _exits_before(self, offset: int) -> Iterator[Control]:
+        """Those that are statements of a block around the offset."""
+        function = self.scopes.function_at(offset)
+        for control in self.exits(Region(function.start, offset)) if function else ():
+            if control.end <= offset and offset in next(
+                self.scopes.blocks.around(control.test_offset), control
+            ):
+                yield control
 
     def constants(self, text: str, offset: int) -> tuple[Constant, ...]:
         """The values that an expression is known to take, by itself or through calls in the file."""
@@ -219,15 +236,16 @@ class _Evaluation:
         self.needs_caller = False
         self.steps = 0
         self.size = 0
+        self.depth = 0
 
     def value(self, node: Node, context: Context) -> int | None:
         self.steps += 1
         size = sum(1 for _ in node.walk())
-        if self.steps > _MAX_STEPS or self.size + size > _MAX_STEPS:  # which bounds the recursion too
+        if max(self.steps, self.size + size) > _MAX_STEPS or self.depth > _MAX_DEPTH:
             return None
-        self.size += size
+        self.size, self.depth = self.size + size, self.depth + 1
         value = evaluate(node, lambda leaf: self._resolve(leaf, context))
-        self.size -= size
+        self.size, self.depth = self.size - size, self.depth - 1
         return value
 
     def _resolve(self, node: Node, context: Context) -> int | None:

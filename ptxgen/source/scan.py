@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ptxgen.ptx.targets import Version
 from ptxgen.source.asm import Lists, Unresolved, read_lists, read_template
@@ -22,6 +22,8 @@ from ptxgen.source.unit import UNBOUND, Skip, Unit
 Parts = tuple[Traced, Traced, Lists, Guard]
 
 _QUALIFIERS = re.compile(r"((?:\s++\w++){0,3}+)\s*+\(")
+_STRING = r'"([^"\\]*+)"'
+_STRING_VARIABLE = re.compile(rf"\w++\s*+\[\w*+\]\s*+=\s*+{_STRING}\s*+;")
 _OTHER_MACHINE = re.compile(
     r"__(?:x86_64|i386|amd64|aarch64|arm|riscv|powerpc|PPC|s390|hexagon|loongarch|ARM_|AVX|SSE|AMDGCN|gfx)\w*"
     r"|__HIP_(?:PLATFORM_(?:AMD|HCC)|DEVICE_COMPILE)__|\w*USE_(?:ROCM|HIP|MUSA)|_M_(?:X64|IX86|ARM\w*)"
@@ -76,8 +78,8 @@ class _Scanner:
         if code.skeleton[last : last + 1] == UNTERMINATED and ASM_KEYWORD.search(code.traced.text, last):
             self._skip(last, "a comment or literal begins here and is never closed")
 
-    def _skip(self, offset: int, reason: str) -> None:
-        self.result.skipped.append(Skip(self.unit.code.traced.place(offset).span, reason))
+    def _skip(self, offset: int, reason: str, *, is_bad_input: bool = True) -> None:
+        self.result.skipped.append(Skip(self.unit.code.traced.place(offset).span, reason, is_bad_input))
 
     def _read(self, start: int, keyword_end: int, qualifiers: re.Match[str]) -> int:
         """Count the statement that begins here, and return where the search goes on."""
@@ -87,7 +89,7 @@ class _Scanner:
         end = broken + 1 if broken >= 0 else close
         if end is None:
             if not self.guards.truth(self.unit.guard_at(start)).dead:
-                self._skip(start, "its `(` is never closed")
+                self._skip(start, "the `(` of this asm statement is never closed")
             return opening
         volatile = bool(set(qualifiers[1].split()) - {"inline", "__inline__", "goto"})
         try:
@@ -118,10 +120,11 @@ class _Scanner:
         ptx = [r for r in readings if is_ptx(r, compiled_for_device=self._for_device(r.guard))]
         live = [reading for reading in ptx if not self.guards.truth(reading.guard).dead]
         reached = [reading for reading in live if self.guards.truth(reading.guard).may] or live
-        if any(operand.letter == "C" for reading in reached for operand in reading.operands):
-            self._skip(reached[0].offset, 'a part of its text comes from a "C" operand')
+        resolved = [pasted for reading in reached if (pasted := _with_strings(reading))]
+        if len(resolved) < len(reached):
+            self._skip(reached[0].offset, 'a part of its text comes from a "C" operand', is_bad_input=False)
             return
-        self.result.statements += reached
+        self.result.statements += resolved
         self.result.checked += bool(reached)
         self.result.foreign += not ptx
 
@@ -133,9 +136,11 @@ class _Scanner:
         on_device = bool(function and function.on_device_only) or self.unit.source.path.endswith(
             (".cu", ".cuh")
         )
-        if has_ptx(text) or (on_device and self._for_device(guard)):
+        if isinstance(error, ExpansionError):
+            self._skip(start, str(error))
+        elif has_ptx(text) or (on_device and self._for_device(guard)):
             unknown = f"`{error}` is neither a string literal nor a macro whose definition was found"
-            self._skip(start, unknown if isinstance(error, Unresolved) else str(error))
+            self._skip(start, unknown, is_bad_input=False)
         else:
             self.result.foreign += 1
 
@@ -151,6 +156,29 @@ def _parts(variant: Variant) -> Parts:
     template, end = read_template(variant.code)
     tail = variant.code.cut(end, len(variant.code.skeleton))
     return template, tail.traced, read_lists(tail.traced.text, tail.skeleton), variant.guard
+
+
+def _with_strings(statement: AsmStatement) -> AsmStatement | None:
+    """The statement with its `"C"` operands pasted into the template, if the file shows their text."""
+    if '"C"' not in statement.tail.text:
+        return statement
+    template, parts, done = statement.template, [], 0
+    for use in re.finditer(r"%%|%(\d{1,9})", template.text):
+        operands = statement.operands[int(use[1]) :] if use[1] else ()
+        if operands and operands[0].letter == "C":
+            if (text := _string_value(statement, operands[0].expression)) is None:
+                return None
+            origin = template.origin(use.start())._replace(verbatim=False)
+            parts += template.cut(done, use.start()), Traced.at(text, origin)
+            done = use.end()
+    return replace(statement, template=Traced.join([*parts, template.cut(done, len(template.text))]))
+
+
+def _string_value(statement: AsmStatement, expression: str) -> str | None:
+    if declared := statement.program.declarations.find(expression, statement.offset):
+        match = _STRING_VARIABLE.match(statement.program.unit.code.traced.text, declared.offset)
+        return match[1] if match and declared.role == "variable" else None
+    return match[1] if (match := re.fullmatch(_STRING, expression)) else None
 
 
 def _strings(statement: AsmStatement) -> Iterator[str]:

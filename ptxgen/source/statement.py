@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +17,8 @@ from ptxgen.source.text import Place, Traced
 from ptxgen.source.types import CType
 
 __all__ = ["AsmStatement", "Constant", "Operand"]
+
+_GAP = re.compile(r"(?:\s|\\\n|//[^\n]*+|/\*.*?\*/)*+", re.S)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,34 +76,39 @@ class AsmStatement:
     def operand_place(self, operand: Operand) -> Place:
         return self.tail.place(operand.start, len(operand.constraint) + 2)
 
-    def type_of(self, operand: Operand) -> CType | None:
-        return type_of(self.program, operand.expression, self.offset)
+    @property
+    def types(self) -> list[CType | None]:
+        """The C++ type of each operand, where the file shows it."""
+        return [type_of(self.program, operand.expression, self.offset) for operand in self.operands]
 
     def constants(self, operand: Operand) -> tuple[Constant, ...]:
         return () if operand.is_output else self.program.constants(operand.expression, self.offset)
 
     def add_volatile(self) -> tuple[Edit, ...]:
         word = " volatile" if self.keyword == "asm" else " __volatile__"
-        return self.program.unit.code.traced.insertion(self.offset + len(self.keyword) - 1, word, after=True)
+        return self._append(self.offset + len(self.keyword) - 1, word, before="(")
 
     def add_clobber(self, name: str) -> tuple[Edit, ...]:
-        """The edit goes at the statement's end, unless `#if` or a macro there would make it land elsewhere."""
         code = self.program.unit.code
         last = self.offset + len(code.skeleton[self.offset : self.end - 1].rstrip()) - 1
         if self.lists.faults or self.lists.colons > 3 or code.skeleton[last] not in '"):':
             return ()
-        if self.program.unit.guard_at(last) != self.program.unit.guard_at(self.offset):
-            return ()
         if self.lists.end and self.tail.origin(self.lists.end - 1) != code.traced.origin(last):
             return ()
         missing = ":" * (3 - self.lists.colons)
-        before = f" {missing}" if missing else "," if self.lists.words else ""
-        return code.traced.insertion(last, f'{before} "{name}"', after=True)
+        separator = f" {missing}" if missing else "," if self.lists.words else ""
+        return self._append(last, f'{separator} "{name}"', before=")")
+
+    def _append(self, offset: int, text: str, *, before: str) -> tuple[Edit, ...]:
+        """No edit if `#if` or a macro's parameter follows the place: another reading may differ there."""
+        traced = self.program.unit.code.traced
+        source, written, _, _ = traced.origin(offset)
+        gap = _GAP.match(source.text, written + 1)
+        is_safe = gap is not None and source.text.startswith(before, gap.end())
+        return traced.insertion(offset, text, after=True) if is_safe else ()
 
     def insert(self, offset: int, text: str) -> tuple[Edit, ...]:
         """The edit that puts PTX into the template, which must be written in the statement itself."""
-        origin = self.template.origin(offset)
-        if origin.call != self.program.unit.code.traced.origin(self.offset).call:
+        if self.template.origin(offset).call != self.program.unit.code.traced.origin(self.offset).call:
             return ()
-        is_raw = 'R"' in self.program.text[self.offset : self.end]
-        return self.template.insertion(offset, text.replace("\n", " " if is_raw else "\\n"))
+        return self.template.insertion(offset, text)

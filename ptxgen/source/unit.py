@@ -20,10 +20,11 @@ UNBOUND = "__unbound__"
 
 
 class Skip(NamedTuple):
-    """PTX whose text could not be resolved."""
+    """PTX whose text could not be resolved. Bad input is text that no compiler would take either."""
 
     span: Span
     reason: str
+    is_bad_input: bool = False
 
 
 class Switch(NamedTuple):
@@ -121,7 +122,7 @@ class Unit:
         try:
             body = self.expander.body(macro, UNBOUND)
         except ExpansionError as error:
-            self.skipped.append(Skip(self.source.span(macro.offset), str(error)))
+            self.skipped.append(Skip(self.source.span(macro.offset), str(error), is_bad_input=True))
             return
         if body.skeleton.count("{") == body.skeleton.count("}"):
             self._add_expansion(body, len(self.source.text), ";")
@@ -132,7 +133,7 @@ class Unit:
         try:
             variants = list(self.expander.variants(code, offset, outer, lambda name, _: name in names))
         except ExpansionError as error:
-            self.skipped.append(Skip(code.traced.place(0).span, str(error)))
+            self.skipped.append(Skip(code.traced.place(0).span, str(error), is_bad_input=True))
             return
         for index, variant in enumerate(variants):
             if len(variants) > 1:

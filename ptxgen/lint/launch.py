@@ -1,0 +1,77 @@
+"""The kernels that run a `setmaxnreg`, and the registers that their launch bounds give each thread."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ptxgen.lint.snippet import InlineSnippet, Snippet
+from ptxgen.ptx.syntax import Function as Entry
+from ptxgen.ptx.syntax import Instruction
+from ptxgen.source.calls import Chain
+from ptxgen.source.program import Context, Program
+from ptxgen.source.scopes import Function
+
+WARPGROUP = 128
+
+_REGISTERS_PER_LANE = 512  # in each of the four schedulers of a multiprocessor
+_KNOWN_WORDS = re.compile(r"__\w+__|void|static|inline|extern|const")
+
+
+class Bounds(NamedTuple):
+    """`fix_registers` is whether ptxas can tell the count at entry, and `None` if a macro may hide them."""
+
+    fix_registers: bool | None
+    threads: int | None = None
+    blocks: int | None = None
+    most_registers: int | None = None
+
+    @property
+    def registers(self) -> int | None:
+        """The most that a thread starts with."""
+        if self.most_registers or not self.threads or not self.blocks or min(self.threads, self.blocks) < 1:
+            return self.most_registers
+        warps_per_scheduler = math.ceil(math.ceil(self.threads / 32) * self.blocks / 4)
+        return min(_REGISTERS_PER_LANE // warps_per_scheduler // 8 * 8, 256)
+
+
+def register_changes(snippet: Snippet) -> list[Instruction]:
+    if "setmaxnreg" not in snippet.text:
+        return []
+    return [i for i in snippet.instructions if i.opcode == "setmaxnreg" and len(i.operands) == 1]
+
+
+def kernels_running(snippet: InlineSnippet) -> Iterator[tuple[Function, Chain]]:
+    """Each kernel of the file that runs the statement, once for each chain of calls from it."""
+    program, function = snippet.asm.program, snippet.asm.function
+    for chain in program.calls.chains(function) if function else ():
+        outermost = program.scopes.function_at(chain[-1].offset) if chain else function
+        if (
+            outermost
+            and outermost.is_kernel
+            and program.runs(Context(snippet.asm.offset, chain)) is not False
+        ):
+            yield outermost, chain
+
+
+def bounds_of_kernel(program: Program, kernel: Function) -> Bounds:
+    def values(attribute: str) -> list[int | None]:
+        return [program.value(text, Context(kernel.start)) for text in kernel.attribute(attribute) or ()]
+
+    launch, most = values("__launch_bounds__"), values("__maxnreg__")
+    if most:
+        return Bounds(True, launch[0] if launch else None, None, most[0])
+    if len(launch) > 1:
+        return Bounds(True, launch[0], launch[1])
+    words = re.findall(r"\w+", re.sub(r"\([^()]*\)", "", re.sub(r"\([^()]*\)", "", kernel.prefix)))
+    is_plain = all(map(_KNOWN_WORDS.fullmatch, words)) and kernel.head.count("__launch_bounds__") <= 1
+    is_declared_apart = len(re.findall(rf"\b{re.escape(kernel.name)}\s*\(", program.text[: kernel.start])) > 1
+    return Bounds(False if is_plain and not is_declared_apart else None)
+
+
+def bounds_of_entry(entry: Entry) -> Bounds:
+    numbers = {d.name: math.prod(n for n in d.arguments if isinstance(n, int)) for d in entry.directives}
+    threads, blocks = numbers.get("reqntid") or numbers.get("maxntid"), numbers.get("minnctapersm")
+    return Bounds("maxnreg" in numbers or bool(threads and blocks), threads, blocks, numbers.get("maxnreg"))

@@ -1,0 +1,73 @@
+"""A constraint that does not fit the C++ type of its operand.
+
+nvcc converts nothing: `"h"`, `"r"`, `"l"` and `"q"` take an integer of exactly 2, 4, 8 and 16 bytes, `"l"` a pointer
+too, `"f"` a `float` and `"d"` a `double`. A `bool`, a `char`, a `__half` or a vector fits none of them. The rule
+speaks only where the file itself shows the type.
+
+## Example
+
+```cuda
+__device__ void put(float* to, float v) {
+  asm volatile("st.global.f32 [%0], %1;" :: "l"(to), "r"(v) : "memory");
+}
+```
+
+## Fix
+
+```cuda
+__device__ void put(float* to, float v) {
+  asm volatile("st.global.f32 [%0], %1;" :: "l"(to), "f"(v) : "memory");
+}
+```
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ptxgen.lint.rule import Finding, inline_rule
+from ptxgen.lint.snippet import InlineSnippet
+from ptxgen.source.types import CType
+
+_LETTERS = {
+    ("integer", 2): "h",
+    ("integer", 4): "r",
+    ("integer", 8): "l",
+    ("integer", 16): "q",
+    ("pointer", 8): "l",
+    ("float", 4): "f",
+    ("float", 8): "d",
+}
+_REGISTERS = frozenset(_LETTERS.values())
+
+
+@inline_rule("build", "error")
+def check(snippet: InlineSnippet) -> Iterator[Finding]:
+    asm = snippet.asm
+    for operand, ctype in zip(asm.operands, asm.types, strict=True):
+        if ctype is None or (fitting := _LETTERS.get((ctype.kind, ctype.size))) == operand.constraint[-1:]:
+            continue
+        if operand.letter in _REGISTERS or (operand.letter == "n" and ctype.kind == "float"):
+            yield Finding(
+                f'`"{operand.constraint}"` does not take `{operand.expression}`, which is {_describe(ctype)}',
+                asm.operand_place(operand),
+                help=_advice(ctype, fitting),
+            )
+
+
+def _describe(ctype: CType) -> str:
+    if ctype.kind == "integer":
+        return f"an integer of {8 * ctype.size} bits"
+    if ctype.kind == "float":
+        return "a `float`" if ctype.size == 4 else "a `double`"
+    return {"pointer": "a 64-bit pointer", "bool": "a `bool`", "aggregate": "a struct"}[ctype.kind]
+
+
+def _advice(ctype: CType, fitting: str | None) -> str:
+    if ctype.kind == "pointer":
+        return (
+            'use `"l"`; for an address in shared memory, pass `uint32_t(__cvta_generic_to_shared(pointer))`'
+        )
+    if ctype.kind == "aggregate":
+        return "pass its members one by one, or its bits as an integer"
+    return f'use `"{fitting}"`, or convert the value' if fitting else 'convert it to `int`, and use `"r"`'

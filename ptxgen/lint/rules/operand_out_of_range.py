@@ -1,0 +1,44 @@
+"""A `%` number that no operand has.
+
+Operands are numbered from 0: first the outputs, then the inputs. nvcc answers a number past the end, even in a
+comment of the template, with "Internal Compiler Error (codegen)", and only where the statement is instantiated.
+
+## Example
+
+```cuda
+asm volatile("red.global.add.u32 [%1], %2;" :: "l"(counter), "r"(step) : "memory");
+```
+
+## Fix
+
+```cuda
+asm volatile("red.global.add.u32 [%0], %1;" :: "l"(counter), "r"(step) : "memory");
+```
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ptxgen.lint.rule import Finding, inline_rule
+from ptxgen.lint.snippet import InlineSnippet
+
+_NUMBER = re.compile(r"%(?:%|(\d{1,9}))")
+_COMMENT = re.compile(r"//[^\n]*+|/\*.*?\*/", re.S)
+
+
+@inline_rule("build", "error")
+def check(snippet: InlineSnippet) -> Iterator[Finding]:
+    count = len(snippet.asm.operands)
+    # Without operands the template is not expanded, so its comments may hold anything.
+    text = snippet.text if count else _COMMENT.sub(lambda comment: " " * len(comment[0]), snippet.text)
+    if snippet.asm.lists.faults or max(map(int, filter(None, _NUMBER.findall(text))), default=-1) < count:
+        return
+    first = next(match for match in _NUMBER.finditer(text) if match[1] and int(match[1]) >= count)
+    has = {0: "no operands", 1: "only `%0`"}.get(count, f"only `%0` to `%{count - 1}`")
+    yield Finding(
+        f"`{first[0]}` is used, but the statement has {has}",
+        snippet.place(first.start(), len(first[0])),
+        help="operands are numbered from 0, outputs first",
+    )

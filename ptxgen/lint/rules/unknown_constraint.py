@@ -1,0 +1,70 @@
+"""A constraint that nvcc does not have, or that stands in the wrong list.
+
+| letter | operand |
+|---|---|
+| `h`, `r`, `l`, `q` | a register of 16, 32, 64 or 128 bits |
+| `f`, `d` | a register for a `float` or a `double` |
+| `n` | an integer constant |
+| `C` | a constant string |
+
+An output begins with `=` or `+`, and an input with neither. There is no letter for a predicate or for memory.
+
+## Example
+
+```cuda
+asm("add.u32 %0, %1, %2;" : "=r"(y) : "r"(x), "i"(4));
+```
+
+## Fix
+
+```cuda
+asm("add.u32 %0, %1, %2;" : "=r"(y) : "r"(x), "n"(4));
+```
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+
+from ptxgen.lint.rule import Finding, inline_rule
+from ptxgen.lint.snippet import InlineSnippet
+from ptxgen.source.dialect import PTX_CONSTRAINTS
+
+_ADVICE = {
+    "i": 'write `"n"` for a constant',
+    "m": 'pass the address with `"l"`, and add the `"memory"` clobber',
+    "p": 'pass the value with `"r"`, and convert it with `setp` or `selp`',
+    "b": 'pass the value with `"r"`, and convert it with `setp` or `selp`',
+    "c": 'there are no 8-bit registers: widen the value and use `"h"` or `"r"`',
+}
+
+
+@inline_rule("build", "error")
+def check(snippet: InlineSnippet) -> Iterator[Finding]:
+    for operand in () if snippet.asm.lists.faults else snippet.asm.operands:
+        if fault := _fault(operand.constraint, operand.in_outputs):
+            yield Finding(fault[0], snippet.asm.operand_place(operand), help=fault[1])
+
+
+@cache
+def _fault(constraint: str, in_outputs: bool) -> tuple[str, str] | None:
+    letter, is_output = constraint.lstrip("=+&"), constraint.startswith(("=", "+"))
+    if letter.isdigit():
+        return f'nvcc cannot tie an input to an output with `"{letter}"`', "begin the output with `+` instead"
+    if letter not in PTX_CONSTRAINTS:
+        advice = _ADVICE.get(letter, "choose one of `h`, `r`, `l`, `q`, `f`, `d`, `n` and `C`")
+        return f'nvcc has no constraint `"{letter}"`', advice
+    if in_outputs and not is_output:
+        return (
+            f'the output `"{constraint}"` has no `=` or `+`',
+            "add one, or put `::` before a list of inputs",
+        )
+    if is_output and not in_outputs:
+        return (
+            f'the input `"{constraint}"` is written like an output',
+            "move it to the list after the first `:`",
+        )
+    if is_output and letter in "nC":
+        return f'`"{letter}"` is a constant, and cannot be an output', "use the constraint of a register"
+    return None

@@ -1,0 +1,139 @@
+"""The C++ loops that repeat an asm statement until its result says to stop."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ptxgen.source.calls import CallSite, Chain
+from ptxgen.source.control import Control
+from ptxgen.source.lexer import IDENTIFIER
+from ptxgen.source.program import Context, Program
+
+_MAX_WRAPPERS = 3
+_MAX_CALLS = 64
+_RETURN = re.compile(r"\breturn\b([^;]{0,400}+);")
+_OWNER = re.compile(r"[\w.\[\]]++(?<=\.)$|[\w.\[\]]++->$")
+_ASSIGNMENT = re.compile(r"\b(\w++)\s*+=(?!=)\s*+(?:\([\w\s]++\)\s*+)?(?:\w++::)*+$")
+
+
+class Result(NamedTuple):
+    """A statement's result as the C++ at an offset spells it, and the names that its inputs are made of.
+
+    `values` are what it holds in each case that is of interest.
+    """
+
+    offset: int
+    spelling: str
+    inputs: frozenset[str]
+    values: tuple[int | None, ...] = ()
+    chain: Chain = ()
+
+    def is_in(self, text: str) -> bool:
+        return bool(self._pattern.search(text))
+
+    def put_into(self, text: str, value: int | None) -> str:
+        return text if value is None else self._pattern.sub(f"({value})", text)
+
+    @property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile(rf"(?:\w+(?:::|\.|->))*(?<!\w){re.escape(self.spelling)}(?!\w)")
+
+
+class Poll(NamedTuple):
+    """`tests` each come with the outcome that keeps the loop going."""
+
+    program: Program
+    loop: Control
+    result: Result
+    tests: list[tuple[Control, bool]]
+
+    def leaves(self, case: int) -> bool:
+        """Whether the loop is sure to end when the result has one of its values."""
+        for control, to_stay in self.tests:
+            test = self.result.put_into(control.test, self.result.values[case])
+            value = self.program.value(test, Context(control.test_offset))
+            if value is not None and bool(value) != to_stay:
+                return True
+        return False
+
+    def changes(self, names: frozenset[str] | set[str]) -> bool:
+        return _changes(self.program, self.loop, names)
+
+
+def polls(program: Program, result: Result) -> Iterator[Poll]:
+    """The loops whose end depends on the result while its inputs stay the same, also around wrappers."""
+    loop = _innermost_loop(program, result.offset)
+    if loop and (tests := _exit_tests(program, loop, result)):
+        if not _changes(program, loop, result.inputs):
+            yield Poll(program, loop, result, tests)
+    elif len(result.chain) < _MAX_WRAPPERS:
+        for outer in _at_callers(program, result):
+            yield from polls(program, outer)
+
+
+def _innermost_loop(program: Program, offset: int) -> Control | None:
+    loops = (control for control in program.around(offset) if control.kind == "loop")
+    return next((loop for loop in loops if loop.test not in ("0", "false")), None)
+
+
+def _changes(program: Program, loop: Control, names: frozenset[str] | set[str]) -> bool:
+    return any(program.writes(name, loop) for name in names)
+
+
+def _exit_tests(program: Program, loop: Control, result: Result) -> list[tuple[Control, bool]]:
+    exits = [
+        (control, False)
+        for control in program.exits(loop)
+        if control.leaves in ("break", "return") and _innermost_loop(program, control.start) is loop
+    ]
+    return [(control, to_stay) for control, to_stay in [(loop, True), *exits] if result.is_in(control.test)]
+
+
+def _at_callers(program: Program, result: Result) -> Iterator[Result]:
+    """The result where its function is called, if that returns it or sets a reference to it."""
+    if not (function := program.scopes.function_at(result.offset)) or not (
+        sites := program.calls.to(function)
+    ):
+        return
+    parameter = program.declarations.find(result.spelling, result.offset)
+    is_reference = bool(parameter and parameter.role == "parameter" and "&" in parameter.spelling)
+    returned = _RETURN.findall(program.text, function.start, function.end)
+    if not is_reference and not (len(returned) == 1 and result.is_in(returned[0])):
+        return
+    values = result.values
+    if not is_reference:
+        texts = (result.put_into(returned[0], value) for value in values)
+        values = tuple(program.value(text, Context(function.end - 1)) for text in texts)
+    inputs = _made_of(program, result)
+    for site in sites[:_MAX_CALLS]:
+        spelling = site.argument(parameter) if parameter and is_reference else _spelling_at(program, site)
+        names = (
+            name for given in inputs for name in IDENTIFIER.findall(_argument(program, result, given, site))
+        )
+        yield Result(site.offset, spelling or "", frozenset(names), values, (*result.chain, site))
+
+
+def _made_of(program: Program, result: Result) -> set[str]:
+    """The inputs, and the names in the initializers of those that are local variables."""
+    names = list(result.inputs)
+    for name in names:
+        declared = program.declarations.find(name, result.offset)
+        names += set(IDENTIFIER.findall((declared and declared.initializer) or "")) - set(names)
+    return set(names)
+
+
+def _argument(program: Program, result: Result, name: str, site: CallSite) -> str:
+    declared = program.declarations.find(name, result.offset)
+    if declared and declared.role == "parameter":
+        return site.argument(declared) or ""
+    owner = _OWNER.search(program.text, max(site.offset - 80, 0), site.offset)
+    return owner[0] if owner else ""  # the name may be a member of the object that the call is made on
+
+
+def _spelling_at(program: Program, site: CallSite) -> str:
+    """The variable that the call is assigned to, or else the call itself."""
+    assignment = _ASSIGNMENT.search(program.text, max(site.offset - 120, 0), site.offset)
+    is_whole = program.text[site.end : site.end + 40].lstrip().startswith(";")
+    return assignment[1] if assignment and is_whole else program.text[site.offset : site.end]
