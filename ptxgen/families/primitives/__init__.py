@@ -1,0 +1,73 @@
+"""A header of PTX primitives, for users' own kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from ptxgen.backend import Backend
+from ptxgen.families.base import Checked, Family, Job
+from ptxgen.families.primitives import catalogue, probes, writer
+from ptxgen.gen.code import Code
+from ptxgen.gen.names import global_name
+from ptxgen.gen.parameters import Parameters, Point
+from ptxgen.ptx.targets import Target
+
+
+def _namespace(text: str) -> str:
+    return "::".join(map(global_name, text.split("::")))
+
+
+def _size(value: int) -> int:
+    if value not in catalogue.SIZES:
+        raise ValueError(f"there is no access of {value} bytes")
+    return value
+
+
+Namespace = Annotated[str, Field(max_length=256), AfterValidator(_namespace)]
+Pattern = Annotated[str, Field(max_length=512)]
+
+
+class Primitives(Parameters):
+    functions: Annotated[list[Pattern], Field(min_length=1)]
+    """The functions to emit, such as `ld_acquire_gpu_global`. `*` matches any text, and `{a,b}` either."""
+
+    sizes: Annotated[list[Annotated[int, AfterValidator(_size)]], Field(min_length=1)] = list(catalogue.SIZES)
+    """The sizes in bytes that loads, stores and atomics accept, out of 1, 2, 4, 8, 16 and 32."""
+
+    namespace: Namespace | None = None
+    """The C++ namespace, such as `acme::ptx`. By default, the kernel's name."""
+
+
+def header(
+    namespace: str,
+    functions: Iterable[str],
+    targets: Sequence[Target],
+    sizes: Collection[int] = catalogue.SIZES,
+) -> str:
+    """A header without a spec, for other families to build on."""
+    return writer.write(namespace.replace("::", "_"), namespace, catalogue.select(functions, sizes), targets)
+
+
+def _generate(point: Point[Primitives]) -> Code:
+    parameters = point.parameters
+    functions = catalogue.select(parameters.functions, parameters.sizes)
+    namespace = parameters.namespace or point.name
+    text = writer.write(point.name, namespace, functions, point.targets)
+    plan = probes.plan(point.name, functions, point.target)
+    return Code(
+        f"{text}\n{probes.write(plan, namespace)}",
+        header=text,
+        fallbacks=tuple(writer.fallbacks(functions, [point.target])),
+    )
+
+
+def _check(job: Job[Primitives, Backend]) -> Checked:
+    functions = catalogue.select(job.parameters.functions, job.parameters.sizes)
+    plan = probes.plan(job.point.name, functions, job.point.target, thorough=not job.simulated)
+    return probes.check(plan, job)
+
+
+FAMILY = Family(Primitives, _generate, _check, header_only=True)

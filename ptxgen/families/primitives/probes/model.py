@@ -1,0 +1,47 @@
+"""A probe: a few lines of device code, and what they must do to memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ptxgen.backend import Array
+
+# A probe's share of each memory, where it has a kernel in common with others.
+REGION_BYTES = 1024
+
+
+class Memory(NamedTuple):
+    """A probe's bytes in each space. They start out random, and every one is compared afterwards."""
+
+    device: Array
+    shared: Array
+
+
+class Shape(NamedTuple):
+    """Where `batched`, probes of one shape run one after another in one kernel."""
+
+    threads: int
+    blocks: int = 1
+    cluster: int | None = None
+    device_bytes: int = REGION_BYTES
+    shared_bytes: int = REGION_BYTES
+    batched: bool = False
+
+
+@dataclass(frozen=True)
+class Probe:
+    """`macro` of `probes.cuh.j2` writes the code from `values`. It may also call the functions in `helpers`.
+
+    `prepare` edits the memory before the launch, and `effect` does to it what the code must do. A probe
+    without an effect is only compiled.
+    """
+
+    name: str
+    macro: str
+    shape: Shape
+    effect: Callable[[Memory], None] | None
+    prepare: Callable[[Memory], None] | None = None
+    values: Mapping[str, object] = field(default_factory=dict)
+    helpers: tuple[str, ...] = ()
