@@ -109,6 +109,7 @@ def _verify(
     file: Path, launch: dict[str, Any], limits: dict[str, int], status: Callable[[str], None], timeline: bool
 ) -> Report:
     kind = file.suffix.lower()
+    names = (launch.pop("kernel"),) if kind == ".toml" and "kernel" in launch else ()
     if kind in (".xml", ".toml") and launch:
         flags = [p.opts[0] for p in click.get_current_context().command.params if p.name in launch]
         raise InputError(f"this file describes its own launches, so leave out {', '.join(flags)}", path=file)
@@ -126,7 +127,7 @@ def _verify(
     if kind == ".toml":
         from ptxgen.workflows.verify import verify_spec
 
-        return verify_spec(file, budgets=Budgets(**limits), progress=running, timeline=timeline)
+        return verify_spec(file, names=names, budgets=Budgets(**limits), progress=running, timeline=timeline)
 
     from ptxgen.verify.inputs import verify_file
 
@@ -147,5 +148,7 @@ def _lines(report: Report) -> Iterator[str]:
     for name, value in found.facts.items():
         if isinstance(value, int | str):
             yield harmless(f"  {name.replace('_', ' ')}: {value}")
+        elif isinstance(value, dict):
+            yield from (harmless(f"  {key}: {each}") for key, each in value.items())
     if found.verdict == "verified":
         yield from (f"  assuming that {harmless(assumption)}" for assumption in found.assumptions)

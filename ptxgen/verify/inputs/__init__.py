@@ -45,11 +45,11 @@ def verify_file(
     binary = found.binary
     verifier = Verifier(binary.target, budgets=budgets or Budgets(), progress=progress, timeline=timeline)
     untouched = verifier.verification
-    # Cooperative groups find the grid barrier through these registers, which only such a launch fills.
-    cooperative = "%envreg" in binary.ptx
     try:
         values = read_arguments(found, [*map(str, arguments)], verifier)
-        verifier.launch(Launch(binary, found.entry, grid, block, values, cluster, shared_bytes, cooperative))
+        verifier.launch(
+            Launch(binary, found.entry, grid, block, values, cluster, shared_bytes, found.is_cooperative)
+        )
     except LaunchError as error:
         if verifier.verification == untouched:
             raise InputError(error.message, path=path, help=error.help) from None

@@ -49,6 +49,11 @@ class Kernel:
         return _split(self.entry)[0]
 
     @property
+    def is_cooperative(self) -> bool:
+        """Cooperative groups find the grid barrier through registers that only such a launch fills."""
+        return "%envreg" in self.binary.ptx
+
+    @property
     def signature(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters))})"
 

@@ -107,7 +107,7 @@ class Case:
         if self.name.startswith("fns"):
             columns[1] &= 31  # a larger base is undefined
             columns[2][columns[2] == 2**31] = 0  # so is an offset that cannot be negated
-        if self.name.startswith(("bfe", "bfi")):
+        if self.name.startswith(("bfe.", "bfi.")):
             columns[-2:] = [column & 255 for column in columns[-2:]]
         if self.name == "atom.global.add.f64":  # which of two payloads it keeps is not modelled
             columns[0][FORMATS["f64"].is_nan(columns[0])] = 0
