@@ -10,16 +10,14 @@ import numpy as np
 
 from ptxgen.backend import Backend, Binary
 from ptxgen.cuda.compiler import Source, compile_source
-from ptxgen.errors import InputError, LaunchError
+from ptxgen.errors import LaunchError
 from ptxgen.families.litmus.harness import MAX_OUTCOMES, TORN, Harness
-from ptxgen.families.litmus.layout import layout_of
 from ptxgen.families.litmus.lowering import lower
 from ptxgen.families.litmus.observe import Observation, Trial, observe
-from ptxgen.families.litmus.runnable import Unrunnable
+from ptxgen.families.litmus.runnable import Unrunnable, check_target
 from ptxgen.litmus import Decision, Litmus, UndecidedError, decide, report
 from ptxgen.litmus.condition import TRUE
 from ptxgen.litmus.program import Outcome
-from ptxgen.ptx.builder import supports
 from ptxgen.ptx.targets import Target
 from ptxgen.worker import Worker, WorkerDied
 from ptxgen.workflows.execute import TIMEOUT_S, describe_gpu, the_gpu
@@ -101,12 +99,8 @@ def prepare(decision: Decision, target: Target) -> tuple[Trial, Binary]:
     test = decision.test
     program = lower(test, unroll=decision.unroll)
     trial = Trial(test, program, _expected(decision))
-    if layout_of(test).cluster > 1 and not supports("fence.sc.cluster;", target):
-        raise Unrunnable(f"{target} has no clusters")
-    try:
-        code = Harness.of(_ENTRY, [program]).generate(target)
-    except InputError as error:  # the asm builder refuses what the target lacks
-        raise Unrunnable(error.message) from None
+    check_target(test, target)
+    code = Harness.of(_ENTRY, [program]).generate(target)
     return trial, compile_source(Source("litmus.cu", code.source, target))
 
 

@@ -14,12 +14,12 @@ from ptxgen.families.base import Checked, Family, Job, Mismatch
 from ptxgen.families.litmus.harness import Harness
 from ptxgen.families.litmus.matrix import LEGEND, Result, is_allowed, program_of, table, trial_of
 from ptxgen.families.litmus.observe import Observation, observe
+from ptxgen.families.litmus.runnable import CLUSTERS_SINCE, MODEL_SINCE
 from ptxgen.families.litmus.shapes import UNSCOPED, Cell, Ordering, Placement, Scope, Shape
 from ptxgen.gen.code import Code
 from ptxgen.gen.parameters import Parameters, Point, Refusal
-from ptxgen.ptx.builder import supports
 
-_SIMULATED_CELLS = 8
+_SIMULATED_CELLS = 16
 
 
 class Sweep(Parameters):
@@ -27,7 +27,7 @@ class Sweep(Parameters):
     """The tests. `tearing` and `vector-tearing` always have 16 bytes."""
 
     ordering: list[Ordering] = Field(["relaxed", "release-acquire", "fence-sc"], min_length=1)
-    """How the accesses are qualified. A fence ordering puts its fences between relaxed accesses."""
+    """How the accesses are qualified. A fence ordering puts its fences between relaxed ones."""
 
     scope: list[Scope] = Field(["cta", "gpu"], min_length=1)
     """The scope of every strong access and fence. `cluster` needs sm_90."""
@@ -68,23 +68,17 @@ def _harness(point: Point[Sweep]) -> Harness:
 
 def _generate(point: Point[Sweep]) -> Code:
     sweep, target = point.parameters, point.target
+    wide_atomics = "atomicity" in sweep.shape and 16 in sweep.size
     needs = [
-        ("ordering", "strong accesses and fences", True, "fence.sc.gpu;"),
-        ("scope", "cluster", "cluster" in sweep.scope, "fence.sc.cluster;"),
-        ("placement", "same-cluster", "same-cluster" in sweep.placement, "fence.sc.cluster;"),
-        ("ordering", "one-sided-fence", "one-sided-fence" in sweep.ordering, "fence.acquire.gpu;"),
-        (
-            "size",
-            "16-byte atomics",
-            "atomicity" in sweep.shape and 16 in sweep.size,
-            "atom.exch.b128 $a, [$b], $c;",
-        ),
+        ("arch", "memory model", MODEL_SINCE, True),
+        ("scope", "cluster scope", CLUSTERS_SINCE, "cluster" in sweep.scope),
+        ("placement", "clusters", CLUSTERS_SINCE, "same-cluster" in sweep.placement),
+        ("ordering", "one-sided fences", CLUSTERS_SINCE, "one-sided-fence" in sweep.ordering),
+        ("size", "16-byte atomics", CLUSTERS_SINCE, wide_atomics),
     ]
-    for key, feature, wanted, probe in needs:
-        if wanted and not supports(probe, target):
-            raise Refusal(
-                f"the target has no {feature}", key=key, help="take it out, or choose a later `arch`"
-            )
+    for key, feature, since, wanted in needs:
+        if wanted and target.number < since:
+            raise Refusal(f"the target has no {feature}", key=key, help=f"use sm_{since} or later")
     return _harness(point).generate(target)
 
 

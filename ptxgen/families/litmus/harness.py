@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ptxgen.families.litmus.lowering import Program
+from ptxgen.families.primitives import header
 from ptxgen.gen.code import Code, Entry, Parameter
 from ptxgen.gen.environment import render
 from ptxgen.ptx.targets import Target
@@ -18,6 +19,7 @@ SLOT_BYTES = 32
 SCRATCH_BYTES = 64 * 1024
 TORN = -(2**31)
 
+_OWN_PRIMITIVES = frozenset({"ld_relaxed_gpu_global", "st_relaxed_gpu_global"})  # for stress
 _PARAMETERS = (
     Parameter("plan", "Plan", "the program to run, and the shape of its teams"),
     Parameter("seats", "const int*", "[block of a team][group]: the test's thread, or -1"),
@@ -59,7 +61,7 @@ class Harness:
             name=self.name,
             entry=entry,
             programs=self.programs,
-            wrappers=sorted({wrapper for program in self.programs for wrapper in program.wrappers}),
+            primitives=self._primitives(target),
             cells=max(1, *(program.cells for program in self.programs)),
             variables=self.variables,
             threads=TEST_THREADS + STRESS_THREADS,
@@ -69,6 +71,11 @@ class Harness:
             scratch_bytes=SCRATCH_BYTES,
         )
         return Code(source, (entry,))
+
+    def _primitives(self, target: Target) -> str:
+        functions = _OWN_PRIMITIVES.union(*(program.wrappers for program in self.programs))
+        sizes = {4, *(program.width.access_size for program in self.programs)}
+        return header(f"{self.name}_ptx", sorted(functions), [target], sorted(sizes))
 
 
 def _qualified(parameter: Parameter, namespace: str) -> Parameter:

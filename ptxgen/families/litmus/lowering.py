@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ptxgen.families.litmus.runnable import Barrier, check_runnable, hardware_barriers, only_waits
-from ptxgen.families.litmus.wrappers import WORD, Width, Wrapper, wrapper_for
+from ptxgen.families.litmus.wrappers import WORD, Width, wrapper_for
 from ptxgen.litmus.program import Instruction, Litmus, Operand
 
 _OPERATORS = {"add": "+", "sub": "-", "and": "&", "or": "|", "xor": "^"}
@@ -17,9 +17,9 @@ class Program:
     """Tests that differ only in placement give equal programs, since placement is chosen at launch."""
 
     title: str = field(compare=False)
-    word: str
+    width: Width
     threads: tuple[tuple[str, ...], ...]
-    wrappers: tuple[Wrapper, ...]
+    wrappers: frozenset[str]
     cells: int
     variables: int
 
@@ -30,12 +30,11 @@ def lower(test: Litmus, width: Width = WORD, *, unroll: int = 1) -> Program:
     barriers = hardware_barriers(test)
     threads = [_Thread(test, index, width, unroll, barriers) for index in range(len(test.threads))]
     steps = (step for thread in test.threads for step in thread.code)
-    wrappers = (wrapper_for(step, width) for step in steps if step.order or step.kind == "barrier")
     return Program(
         test.name,
-        width.type,
+        width,
         tuple(tuple(thread.statements()) for thread in threads),
-        tuple(dict.fromkeys(wrappers)),
+        frozenset(wrapper_for(step, width) for step in steps if step.order),
         len(test.memory),
         len(test.variables),
     )
@@ -78,14 +77,17 @@ class _Thread:
         values = [self._value(operand) for operand in step.operands]
         if step.kind == "compute":
             return f"{step.result} = " + f" {_OPERATORS.get(step.operation)} ".join(values)
-        name = wrapper_for(step, self.width).name
         if step.kind == "barrier":
             number, members = self.barriers[self.index, at]
-            return f"{name}({number}, {members} * it.lanes)"
-        if step.operation == "sub":
-            values = [f"0u - {values[0]}"]
-        address = [f"it.cell<Word>({list(self.test.memory).index(step.location)})"] if step.location else []
-        call = f"{name}({', '.join(address + values)})"
+            return f"it.{step.operation}({number}, {members})"
+        name = wrapper_for(step, self.width)
+        if step.kind == "fence":
+            return f"{name}()"
+        cell = list(self.test.memory).index(step.location)
+        if self.width.form == "halves":
+            return _by_halves(step, name, f"it.cell<Half>({cell})")
+        operands = [f"0u - {values[0]}"] if step.operation == "sub" else values
+        call = f"{name}({', '.join([f'it.cell<Word>({cell})', *operands])})"
         return f"{step.result} = {call}" if step.result else call
 
     def _branch(self, at: int, step: Instruction) -> str:
@@ -97,3 +99,11 @@ class _Thread:
             tests.append(f"it.may_repeat(repeats_{at}, {'it.patience' if waits else self.unroll})")
         jump = f"goto {self._label(target)}"
         return f"if ({' && '.join(tests)}) {jump}" if tests else jump
+
+
+def _by_halves(step: Instruction, name: str, address: str) -> str:
+    halves = (address, f"{address} + 1")
+    if step.kind == "store":
+        return "; ".join(f"{name}({half}, word<Half>({step.operands[0]}))" for half in halves)
+    low, high = (f"{name}({half})" for half in halves)
+    return f"{step.result} = {low} | Word({high}) << 64"

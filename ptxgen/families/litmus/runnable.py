@@ -6,8 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ptxgen.families.litmus.layout import layout_of
 from ptxgen.litmus.program import GENERIC, Instruction, Litmus, Thread
+from ptxgen.ptx.targets import Target
 
+MODEL_SINCE = 70
+CLUSTERS_SINCE = 90  # with one-sided fences and 16-byte atomics
 MAX_CELLS = 16
 MAX_VALUE = 2**20  # so that no sum in a test of the largest size overflows 32 bits
 NAMED_BARRIERS = 15  # the harness keeps barrier 0
@@ -25,6 +29,19 @@ class Barrier(NamedTuple):
 def check_runnable(test: Litmus) -> None:
     for reason in _obstacles(test):
         raise Unrunnable(reason)
+
+
+def check_target(test: Litmus, target: Target) -> None:
+    """The primitives would fall back to something stronger, which would be another test."""
+    if target.number < MODEL_SINCE:
+        raise Unrunnable(f"the memory model needs sm_{MODEL_SINCE}, not {target}")
+    if target.number >= CLUSTERS_SINCE:
+        return
+    if layout_of(test).cluster > 1:
+        raise Unrunnable(f"{target} has no clusters")
+    for step in (step for thread in test.threads for step in thread.code):
+        if step.scope == "cluster" or (step.kind == "fence" and step.order in ("acquire", "release")):
+            raise Unrunnable(f"`{step.text}` needs sm_{CLUSTERS_SINCE}, not {target}")
 
 
 def _obstacles(test: Litmus) -> Iterator[str]:

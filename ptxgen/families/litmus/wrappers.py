@@ -1,4 +1,4 @@
-"""The device function that carries out each instruction of a test."""
+"""Which function of the `primitives` family carries out each instruction, so that the tests confirm those."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from typing import Literal, NamedTuple
 
 from ptxgen.litmus.program import Instruction
 
+_MNEMONICS = {"load": "ld", "store": "st"}
+
 
 class Width(NamedTuple):
-    """How a location is accessed: as one scalar, as a vector of two halves, or by one access to each half."""
+    """How a location is accessed: as a scalar, as a vector of two halves, or by one access to each half."""
 
     size: int
     form: Literal["scalar", "vector", "halves"] = "scalar"
@@ -17,39 +19,26 @@ class Width(NamedTuple):
     def type(self) -> str:
         return {4: "unsigned", 8: "unsigned long long", 16: "unsigned __int128"}[self.size]
 
+    @property
+    def access_size(self) -> int:
+        return self.size // 2 if self.form == "halves" else self.size
+
 
 WORD = Width(4)
 
 
-class Wrapper(NamedTuple):
-    kind: str
-    operation: str
-    order: str
-    scope: str
-    width: Width
-
-    @property
-    def name(self) -> str:
-        sized = self.kind not in ("fence", "barrier")
-        size = f"b{8 * self.width.size}" if self.width.form == "scalar" else self.width.form
-        return "_".join(
-            filter(None, (self.kind, self.operation, self.order, self.scope, size if sized else ""))
-        )
-
-    @property
-    def ordering(self) -> str:
-        """The qualifiers for order and scope."""
-        return ".".join(filter(None, (self.order, self.scope)))
-
-
-def wrapper_for(step: Instruction, width: Width) -> Wrapper:
+def wrapper_for(step: Instruction, width: Width) -> str:
+    """For an access or a fence."""
+    if step.kind == "fence":
+        return f"fence_{step.order}_{step.scope}"
     order = step.order
     if step.kind == "red":  # a `red` never acquires, so PTX has no qualifier for that
         order = {"acquire": "relaxed", "acq_rel": "release"}.get(order, order)
-    return Wrapper(
-        step.kind,
+    words = (
+        _MNEMONICS.get(step.kind, step.kind),
+        {"weak": "", "volatile": "volatile"}.get(order, f"{order}_{step.scope}"),
+        "global",
         "add" if step.operation == "sub" else step.operation,
-        order,
-        "" if order == "volatile" else step.scope,
-        width if step.location else WORD,
+        "vector" if width.form == "vector" else "",
     )
+    return "_".join(filter(None, words))

@@ -84,4 +84,4 @@ def test_the_dialect_becomes_real_ptx():
         "fence.sc.gpu",
     ):
         assert opcode in binary.ptx
-    assert "barrier_arrive(1, 2 * it.lanes)" in source
+    assert "it.arrive(1, 2)" in source
