@@ -110,7 +110,7 @@ def _conclude(schedule: Schedule, findings: list[Finding], facts: dict[str, Any]
         return Verification("unknown", diagnostics, reasons=reasons, facts=facts)
     assumptions = (
         "all blocks of all ranks run at the same time",
-        f"a queue holds at least {facts['queue_depth']} of the steps' messages, whole",
+        f"each step is one message, and a queue holds {QUEUE_DEPTHS[schedule.protocol]} of them",
         "the collective is called " + " or ".join(map(_placement, schedule.placements)),
     )
     return Verification("verified", diagnostics, assumptions, facts=facts)

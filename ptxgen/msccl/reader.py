@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import NoReturn
@@ -45,6 +47,11 @@ def read_schedule(path: str | os.PathLike[str]) -> Schedule:
 
 def parse_schedule(text: str, path: str) -> Schedule:
     return _Reader(path).read(text)
+
+
+@functools.lru_cache(maxsize=4096)
+def _whole_number(text: str) -> int | None:
+    return int(text) if re.fullmatch(r" *-?[0-9]{1,18} *", text) else None
 
 
 class _Reader:
@@ -158,10 +165,11 @@ class _Reader:
         return self._integer(name, 0, 1) == 1
 
     def _integer(self, name: str, least: int, most: int) -> int:
-        text = self._text(name)
-        digits = text.removeprefix("-")
-        if not (digits.isdecimal() and len(digits) < 20 and least <= (value := int(text)) <= most):
-            self._fail(f"`{name}` must be a whole number from {least} to {most}, not {text[:40]!r}")
+        value = _whole_number(self._attributes.get(name, ""))
+        if value is None or not least <= value <= most:
+            self._fail(
+                f"`{name}` must be a whole number from {least} to {most}, not {self._text(name)[:40]!r}"
+            )
         return value
 
     def _choice(self, name: str, known: Collection[str]) -> str:

@@ -66,14 +66,18 @@ def _trials(job: Job[Collective, Backend], plan: Plan, slices: int) -> list[Tria
     size = job.parameters.element.size
     vector, one_pass = 16 // size, plan.pass_bytes // size
     if job.simulated:
-        return [Trial(2 * slices * one_pass + vector), Trial(vector + 1, misalign=size, apart=True)]
+        return [
+            Trial(2 * slices * one_pass + vector),
+            Trial(vector + 1, misalign=size),
+            Trial(vector, apart=True),
+        ]
     affordable = _LARGEST_CALL_BYTES // (plan.schedule.rank_count * plan.schedule.chunks * plan.pass_bytes)
     many = max(3, min(3 * slices, affordable)) * one_pass
     return [
         Trial(1),
         Trial(8 * vector),
         Trial(many + vector),
-        Trial(2 * one_pass - 1),
+        Trial(many - 1),
         Trial(one_pass + vector, misalign=size),
         Trial(3 * one_pass, apart=True),
         Trial(3, apart=True),

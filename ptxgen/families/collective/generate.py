@@ -111,8 +111,8 @@ def _entry(name: str, plan: Plan, record_words: int) -> Entry:
             Parameter("record_words", "unsigned", str(record_words)),
         ]
     grid = (
-        f"({plan.width}, hosted ranks, slices). Slices share out each chunk in pieces of {plan.pass_bytes} "
-        "bytes; any number will do, the same on every rank"
+        f"({plan.width}, hosted ranks, slices). Slices share out each chunk. Any number will do, the same on "
+        f"every rank; one for every {plan.row_bytes} bytes of a chunk is fastest, as far as they are resident"
     )
     return Entry(name, tuple(parameters), grid, plan.threads, 4 * record_words, cooperative=True)
 

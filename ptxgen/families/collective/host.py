@@ -87,9 +87,7 @@ class Communicator:
     def launches(self, call: Call, parts: int = 1) -> Sequence[Launch]:
         """One cooperative launch, or `parts` that share out the ranks and must run side by side."""
         plan, ranks = self._plan, self._plan.schedule.rank_count
-        passes = max(1, -(-call.chunk_elements * self._element_size // plan.pass_bytes))
-        rounds = -(-passes // self.slices)
-        slices = -(-passes // rounds)
+        slices = plan.slices_for(call.chunk_elements * self._element_size, self.slices)
         firsts = [part * ranks // parts for part in range(parts + 1)]
         return [
             replace(

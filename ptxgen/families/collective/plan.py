@@ -36,9 +36,21 @@ class Plan:
         return len(self.programs) // self.schedule.rank_count
 
     @property
+    def row_bytes(self) -> int:
+        return 16 * self.threads
+
+    @property
     def pass_bytes(self) -> int:
-        """How much of each chunk one pass moves."""
-        return 16 * self.threads * self.vectors
+        """The most of each chunk that one pass moves."""
+        return self.vectors * self.row_bytes
+
+    def slices_for(self, chunk_bytes: int, most: int) -> int:
+        """One for each row if there are enough, and else the fewest that need no further round of passes."""
+        if (rows := max(1, -(-chunk_bytes // self.row_bytes))) <= most:
+            return rows
+        passes = -(-chunk_bytes // self.pass_bytes)
+        rounds = -(-passes // most)
+        return -(-passes // rounds)
 
     @property
     def slot_rows(self) -> int:
@@ -47,7 +59,7 @@ class Plan:
 
     @property
     def station_bytes(self) -> int:
-        return STATION_HEADER_BYTES + self.slots * self.slot_rows * self.threads * 16
+        return STATION_HEADER_BYTES + self.slots * self.slot_rows * self.row_bytes
 
     @property
     def slice_bytes(self) -> int:

@@ -83,7 +83,7 @@ class _Table:
         destinations = [op.destination for op in alike if op.destination]
         arguments = ["block", str(position), flags, str(model.count), waits if model.waits else "{}"]
         arguments += [*(sources or ["{}"]), self._chunk(destinations) if destinations else "{}"]
-        return _statement("step<Aligned>(", arguments)
+        return _statement("step<F>(", arguments)
 
     def _chunk(self, alike: Sequence[Chunk]) -> str:
         offsets = tuple(chunk.offset for chunk in alike)
