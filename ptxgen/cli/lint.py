@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from ptxgen.lint.settings import Settings
 
 _FILE = click.Path(path_type=Path, readable=False)
 _FOR_PEOPLE = ("text", "concise")
+# Python's default of 700 has the collector take an eighth of a large run.
+_ALLOCATIONS_PER_COLLECTION = 10_000
 
 
 @click.command()
@@ -60,6 +63,7 @@ def command(
 
     A PATH is a file, a folder, or `-` for standard input. The default is the current folder.
     """
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     piped = "-" in paths or stdin_filename is not None
     _check_usage(
         paths, piped=piped, fix=fix, diff=diff, output_format=output_format, accept=bool(new_baseline)

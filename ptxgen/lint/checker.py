@@ -29,6 +29,7 @@ class Job(NamedTuple):
     settings: Settings
     accepted: Accepted | None = None
     named: bool = True
+    size: int = 0
     fix: bool = False
     document: Document | None = None
 
@@ -52,13 +53,19 @@ class Checker:
         self._header_comments: dict[str, Suppressions] = {}
 
     def run(self, job: Job) -> Outcome:
+        """Whatever goes wrong with a file on disk is its own problem, and does not end the run."""
+        if job.document:
+            return self._check_and_fix(job.document, job)
         try:
-            original = job.document or Document.read(job.path)
+            return self._check_and_fix(Document.read(job.path), job)
         except InputError as error:
             passed_over = isinstance(error, NotSource) and not job.named
-            return Outcome(
-                Report(problems=[Problem(job.path, error.message, "warning" if passed_over else "error")])
-            )
+            problem = Problem(job.path, error.message, "warning" if passed_over else "error")
+        except Exception as error:
+            problem = Problem(job.path, f"not checked, because of a bug in ptxgen: {error!r}", "error")
+        return Outcome(Report(problems=[problem]))
+
+    def _check_and_fix(self, original: Document, job: Job) -> Outcome:
         document, report = original, self._check(original, job)
         for _ in range(_FIX_PASSES if job.fix else 0):
             edits, mended = _compatible_fixes(report.diagnostics, job.path)

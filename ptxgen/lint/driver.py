@@ -10,7 +10,7 @@ from ptxgen.errors import InputError
 from ptxgen.files import write_atomically
 from ptxgen.lint.baseline import Baseline
 from ptxgen.lint.checker import Change, Checker, Job, Outcome
-from ptxgen.lint.discovery import Discovery
+from ptxgen.lint.discovery import Discovery, Found
 from ptxgen.lint.document import Document
 from ptxgen.lint.report import Problem, Report
 from ptxgen.lint.settings import Settings, SettingsFinder, absolute
@@ -40,7 +40,8 @@ class Linter:
 
     def lint_document(self, document: Document) -> Report:
         """Text that is not on disk, under the settings of the place that it is named after."""
-        job = self._job(document.path, self._finder.of_folder(absolute(document.path).parent), named=True)
+        settings = self._finder.of_folder(absolute(document.path).parent)
+        job = self._job(Found(document.path, settings, len(document.saved), named=True))
         report, change = Checker().run(job._replace(document=document))
         self.changes += [change] if change else []
         return report
@@ -55,9 +56,8 @@ class Linter:
         discovery = Discovery(self._finder, force_exclude=force_exclude)
         discovery.search(paths)
         files = sorted(discovery.files, key=lambda found: found.path)
-        jobs = [self._job(found.path, found.settings, named=found.named) for found in files]
-        processes = min(len(jobs), sum(found.size for found in files) // _BYTES_PER_PROCESS)
-        outcomes = _run(jobs, processes, lambda done: progress(f"{done:,} of {len(jobs):,} files"))
+        jobs = list(map(self._job, files))
+        outcomes = _run(jobs, lambda done: progress(f"{done:,} of {len(jobs):,} files"))
         self.changes += [outcome.change for outcome in outcomes if outcome.change]
         reports = (
             _saved(jobs, outcomes) if self._fixes == "write" else [outcome.report for outcome in outcomes]
@@ -67,15 +67,17 @@ class Linter:
             total.add(report)
         return total
 
-    def _job(self, path: str, settings: Settings, *, named: bool) -> Job:
+    def _job(self, found: Found) -> Job:
+        path, settings, size, named = found
         source = settings.baseline if self._use_baseline else None
         if source and source not in self._baselines:
             self._baselines[source] = Baseline.load(source)
         accepted = self._baselines[source].accepted_in(path) if source else None
-        return Job(path, settings, accepted, named, fix=self._fixes != "off")
+        return Job(path, settings, accepted, named, size, fix=self._fixes != "off")
 
 
-def _run(jobs: list[Job], processes: int, progress: Callable[[int], None]) -> list[Outcome]:
+def _run(jobs: list[Job], progress: Callable[[int], None]) -> list[Outcome]:
+    processes = min(len(jobs), sum(job.size for job in jobs) // _BYTES_PER_PROCESS)
     if processes < 2:
         return list(map(Checker().run, jobs))
     from ptxgen.lint.parallel import run_jobs  # deferred: linting one file has no time to spare

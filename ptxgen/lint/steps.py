@@ -108,7 +108,8 @@ def _step(instruction: Instruction, variables: ChainMap[str, Variable]) -> Step:
 def _mentions(leaves: Iterable[Leaf], variables: ChainMap[str, Variable]) -> dict[Register, int]:
     found: dict[Register, int] = {}
     for leaf in leaves:
-        found.setdefault(_register(leaf, variables), leaf.offset)
+        # Matrix instructions have hundreds of placeholders, so those are spared the call.
+        found.setdefault(leaf.index if type(leaf) is Placeholder else _register(leaf, variables), leaf.offset)
     return found
 
 

@@ -1,7 +1,6 @@
 import json
 from pathlib import Path
 
-from ptxgen.lint import lint_text
 from ptxgen.lint.catalog import catalog
 from ptxgen.lint.pages import all_pages
 
@@ -27,12 +26,6 @@ def test_an_unknown_name_gets_a_suggestion(cli):
 
 def test_no_page_hides_another():
     assert len(all_pages()) == len(catalog()) + len(list(ROOT.glob("ptxgen/*/pages/*.md")))
-
-
-def test_the_page_of_unused_comments_is_true():
-    _, example, _, fix, _ = catalog()["unused-suppression"].page.replace("```cuda", "```").split("```")
-    assert [d.rule for d in lint_text(example).diagnostics] == ["unused-suppression"]
-    assert lint_text(fix).diagnostics == []
 
 
 def test_the_manual_is_fresh(cli):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ptxgen.lint import lint_paths, parallel
+from ptxgen.lint import checker, lint_paths, parallel
 from ptxgen.lint.discovery import SUFFIXES
 from ptxgen.lint.document import LARGEST_FILE
 from tests.lint.trees import CLEAN, ERROR, WARNING, write
@@ -101,16 +101,30 @@ def test_binary_and_huge_files_fail_the_run_only_when_named():
     assert "32 MiB" in report.problems[-1].message
 
 
+def test_a_bug_in_the_linter_costs_one_file(monkeypatch):
+    write({"a.cu": ERROR, "b.cu": ERROR})
+    check = checker.check_text
+
+    def fail_on_a(text, path, options):
+        if path == "a.cu":
+            raise ZeroDivisionError
+        return check(text, path, options)
+
+    monkeypatch.setattr(checker, "check_text", fail_on_a)
+    report = lint_paths(".")
+    assert (report.files, len(report.diagnostics), report.exit_status()) == (["b.cu"], 1, 2)
+    assert "ZeroDivisionError" in report.problems[0].message
+
+
 def test_several_processes_give_the_report_of_one(monkeypatch):
     write({"ptxgen.toml": 'per-file-ignores = { "1*.cu" = ["all"] }\nexclude = ["7.cu"]'})
     write({f"{number}.cu": ERROR + CLEAN * number for number in range(40)})
     alone = lint_paths(".")
-    calls = []
-    call = parallel.Worker.call
-    monkeypatch.setattr(
-        parallel.Worker, "call", lambda *arguments: calls.append(call(*arguments)) or calls[-1]
-    )
     monkeypatch.setattr(parallel, "usable_cores", lambda: 2)
+    monkeypatch.setattr(parallel, "_LARGE_BYTES", 1500)
     monkeypatch.setattr("ptxgen.lint.driver._BYTES_PER_PROCESS", 1)
     assert lint_paths(".") == alone
-    assert calls
+    # With this process idle, the child has to do it all.
+    monkeypatch.setattr(parallel, "_first_of", lambda _: None)
+    monkeypatch.setattr(checker.Checker, "run", None)
+    assert lint_paths(".") == alone

@@ -3,6 +3,8 @@ import stat
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ptxgen.cuda.compiler import Source, compile_source
 from ptxgen.lint import driver, lint_paths, lint_text
@@ -85,6 +87,31 @@ def test_a_fix_never_breaks_another_use_of_its_text(before):
     assert fixed(after) == after
     assert after.count("volatile") == before.count("volatile")
     assert compile_twice(after).cubin
+
+
+PIECES = [
+    *(
+        ERROR,
+        WARNING,
+        'asm("',
+        '" : "=r"(v));',
+        '");',
+        "L: ",
+        ".reg .u32 t;",
+        "mov.u32 %0, %clock;",
+        "bar.sync 0;",
+    ),
+    *("// ptxgen: ignore[missing-volatile]", "/* ptxgen: ignore", "*/", "#define M ", "M", "#if A", "#endif"),
+    *("\n", "\r", "\r\n", "\\\n", "\ufeff", "\udce9", "\t", '"', "'", 'R"(', ')"', "(", ")", "{", "}"),
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
+def test_any_text_can_be_fixed_and_only_gains_by_it(text):
+    after = fixed(text)
+    assert not lint_text(after, fix=True).fixed
+    remaining = iter(after)
+    assert all(character in remaining for character in lint_text(text).sources["input.cu"])
 
 
 SAVED = {

@@ -30,17 +30,21 @@ from ptxgen.source.statement import Operand
 
 @inline_rule("correctness", "warning")
 def check(snippet: InlineSnippet) -> Iterator[Finding]:
-    if len(snippet.instructions) < 2 or not snippet.asm.outputs:
-        return
     flow = flow_of(snippet)
+    # An instruction reads before it writes, so a write in the last one is safe.
+    early = {register for step in flow.steps[:-1] for register in step.writes}
+    outputs = [
+        output for output in snippet.asm.outputs if output.index in early and "&" not in output.constraint
+    ]
+    if not outputs:
+        return
     inputs: dict[tuple[str, str], list[int]] = {}
     for operand in snippet.asm.inputs:
         inputs.setdefault(_variable(operand), []).append(operand.index)
-    for output in snippet.asm.outputs:
-        twins = [] if "&" in output.constraint else inputs.get(_variable(output), [])
+    for output in outputs:
         hazards = (
             (write, twin, read)
-            for twin in twins
+            for twin in inputs.get(_variable(output), ())
             for write in flow.writers.get(output.index, ())
             if (read := flow.first_read_after(write, twin)) is not None
         )
