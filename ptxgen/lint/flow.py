@@ -37,13 +37,8 @@ class Flow:
     def __init__(self, steps: list[Step], *, parsed: bool) -> None:
         self._understood = parsed and all(_is_understood(step) for step in steps)
         self.steps = steps if self._understood else []
-        self.writers: dict[Register, list[int]] = {}
-        self.readers: dict[Register, list[int]] = {}
-        for index, step in enumerate(self.steps):
-            for register in step.writes:
-                self.writers.setdefault(register, []).append(index)
-            for register in step.reads:
-                self.readers.setdefault(register, []).append(index)
+        self.writers = _steps_by_register(step.writes for step in self.steps)
+        self.readers = _steps_by_register(step.reads for step in self.steps)
         self._ancestries: dict[Register, frozenset[Register]] = {}
 
     def first_unset_read(self, register: Register) -> int | None:
@@ -64,7 +59,7 @@ class Flow:
 
     def may_be_set(self, register: Register, index: int) -> bool:
         """Whether some write can come before that step."""
-        writers = self.writers.get(register, [])
+        writers = self.writers.get(register, ())
         return bool(writers) and (writers[0] < index or self._has_loop)
 
     def ancestry(self, register: Register) -> frozenset[Register]:
@@ -145,6 +140,15 @@ class Flow:
     def _rules_out(self, facts: Iterable[Fact], wanted: Fact) -> bool:
         related = self.ancestry(wanted.predicate)
         return any(fact != wanted and not related.isdisjoint(self.ancestry(fact.predicate)) for fact in facts)
+
+
+def _steps_by_register(mentions: Iterable[dict[Register, int]]) -> dict[Register, tuple[int, ...]]:
+    """Only a register that comes up again costs a turn of a loop: matrix instructions have hundreds."""
+    found: dict[Register, tuple[int, ...]] = {}
+    for index, registers in enumerate(mentions):
+        again = {register: (*found[register], index) for register in registers.keys() & found.keys()}
+        found |= dict.fromkeys(registers, (index,)) | again
+    return found
 
 
 def _joined(ways: list[Facts], new: Facts) -> list[Facts]:
