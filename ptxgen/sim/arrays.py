@@ -48,3 +48,23 @@ def add_lanes(table: dict[int, Array], key: int, lanes: Array) -> None:
     """Lanes stay sorted."""
     if len(lanes):
         table[key] = np.sort(np.concatenate((table[key], lanes)), kind="stable") if key in table else lanes
+
+
+def distinct(*keys: Array) -> tuple[Array, Array]:
+    """One position for each distinct combination of keys, and for every position which of those it is."""
+    if all(map(is_uniform, keys)):
+        return np.zeros(1, np.int64), np.zeros(len(keys[0]), np.int64)
+    order = np.lexsort(keys)
+    begins = np.append(True, (np.diff(np.array(keys)[:, order]) != 0).any(axis=0))
+    which = np.empty(len(order), np.int64)
+    which[order] = np.cumsum(begins) - 1
+    return order[begins], which
+
+
+def grown(array: Array, length: int) -> Array:
+    """The array, or a longer copy that is padded with zeros."""
+    if length <= len(array):
+        return array
+    longer = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer

@@ -91,6 +91,11 @@ class Flow:
         return graph.post_dominators(self.onward)
 
     @cached_property
+    def timekeeping(self) -> int:
+        """The slots that keep the threads' own time."""
+        return bits(slot for op in self.code if isinstance(op, Clock) for slot in op.reads)
+
+    @cached_property
     def _ever_written(self) -> int:
         return bits(slot for op in self.code for slot in op.writes)
 
@@ -123,7 +128,7 @@ class Flow:
         return live
 
     def _mark_loop(self, tail: int, header: int) -> None:
-        pcs = graph.reachable(self.predecessors, [tail], avoiding={header}) | {header}
+        pcs = graph.reachable(self.predecessors, [tail], lambda pc: pc != header) | {header}
         body = [self.code[pc] for pc in pcs]
         polls = any(self.polls(op) for op in body)
         carried = self.live[header] & bits(slot for op in body for slot in op.writes)

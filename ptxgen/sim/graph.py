@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 Graph = Sequence[Sequence[int]]
 
@@ -15,12 +15,12 @@ def reverse(graph: Graph) -> list[list[int]]:
     return sources
 
 
-def reachable(graph: Graph, starts: Iterable[int], avoiding: Container[int] = ()) -> set[int]:
-    found = {node for node in starts if node not in avoiding}
+def reachable(graph: Graph, starts: Iterable[int], allowed: Callable[[int], bool]) -> set[int]:
+    found = {node for node in starts if allowed(node)}
     work = list(found)
     while work:
         for target in graph[work.pop()]:
-            if target not in found and target not in avoiding:
+            if target not in found and allowed(target):
                 found.add(target)
                 work.append(target)
     return found

@@ -66,8 +66,8 @@ class Observer(Protocol):
 
     def mbarrier_test(self, grid: Grid, op: Test, lanes: Array, locations: Array, done: Array) -> None: ...
 
-    def copy(self, grid: Grid, op: Copy, lanes: Array, targets: Array, sources: Array) -> None:
-        """`sources` has a row of byte locations for each lane, with -1 for a byte that is not read."""
+    def copy(self, grid: Grid, op: Copy, lanes: Array, targets: Array, sources: Array, sizes: Array) -> None:
+        """`sizes` are those of the sources."""
 
     def bulk_copy(
         self, grid: Grid, op: BulkCopy, lane: Array, target: range, source: range, barrier: MBarrier | None

@@ -51,7 +51,7 @@ class Copy(Op):
         offsets = np.arange(self.size)
         sources = np.where(offsets < sizes[:, None], starts[:, None] + offsets, -1)
         if grid.observer:
-            grid.observer.copy(grid, self, lanes, targets, sources)
+            grid.observer.copy(grid, self, lanes, targets, starts, sizes)
         grid.memory.bytes[targets[:, None] + offsets] = grid.memory.bytes[sources] * (sources >= 0)
         grid.machine.changes += 1
         return True

@@ -1,0 +1,111 @@
+"""Every check that an access to memory undergoes, whichever instruction makes it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.diagnostics import Note
+from ptxgen.sim.arrays import groups
+from ptxgen.sim.grid import Grid
+from ptxgen.sim.ops.access import Access, Load
+from ptxgen.sim.program import Op, Scope
+from ptxgen.sim.stops import Fault
+from ptxgen.verify.clocks import actor_of
+from ptxgen.verify.findings import OrderFault
+from ptxgen.verify.races import Batch, Races
+from ptxgen.verify.stories import Conflict, Kind
+
+_EXIT_HELP = "keep the block alive until then: wait for its copies, and end with a cluster barrier"
+
+
+def kind_of(op: Access, *, writes: bool) -> Kind:
+    return Kind(writes, op.scope, op.size) if op.scope else Kind(writes)
+
+
+class Accesses:
+    """`unwritten` is the first read of shared memory that nothing had written.
+
+    It is reported only once the run is over, since a write that comes later makes it a race.
+    """
+
+    def __init__(self, races: Races) -> None:
+        self.races, self.ordering = races, races.ordering
+        self.unwritten: Fault | None = None
+        # For each block's shared memory, the last access of each copy or other block's thread.
+        self._visitors: dict[tuple[Grid, int], dict[int, int]] = defaultdict(dict)
+
+    def of(self, grid: Grid, op: Access, stamps: Array, locations: Array, *, writes: bool) -> None:
+        """The whole of a load, a store or an atomic."""
+        batch = Batch(grid, kind_of(op, writes=writes), actor_of(stamps), stamps, locations, op.bytes)
+        self.check(op, batch, reads=not op.is_write or op.quiet)
+
+    def check(self, op: Op, batch: Batch, *, reads: bool) -> None:
+        owners = batch.grid.spaces.owners(batch.locations)
+        if reads:
+            self._check_read(op, batch, owners)
+        if batch.kind.async_proxy or batch.grid.shape.cluster_size > 1:
+            self._note_visits(op, batch, owners)
+        self.races.record(batch)
+
+    def finished(self, grid: Grid, op: Op, block: int) -> None:
+        """A block's shared memory ends with its last thread."""
+        if not (visitors := self._visitors.pop((grid, block), None)):
+            return
+        ordering, stamps = self.ordering, np.array(list(visitors.values()))
+        threads = grid.first + block * grid.shape.stride + np.arange(grid.shape.threads)
+        known = ordering.clocks.gather(ordering.happened[threads], ordering.executed[threads])
+        for event in stamps[~ordering.clocks.knows(known, stamps)][:1].tolist():
+            visit, visitor = ordering.op_of(event), ordering.thread_of(event)
+            raise OrderFault(
+                "early-exit",
+                f"{grid.shape.block_name(block)} can exit while `{visit.text}` of "
+                f"{grid.machine.name(visitor)} still uses its shared memory",
+                visit.place,
+                _EXIT_HELP,
+                op.place.notes("the block's last thread exits here, and nothing has made it wait"),
+                (int(threads[0]), visitor),
+            )
+
+    def _check_read(self, op: Op, batch: Batch, owners: Array) -> None:
+        writers = self.races.note_flow(op, batch.locations, batch.length)
+        if isinstance(op, Load) and op.non_coherent and writers.any():
+            at = int(writers.any(axis=1).argmax())
+            earlier, later = (Kind(True), int(writers[at].max())), (batch.kind, int(batch.stamps[at]))
+            conflict = Conflict(batch.grid, int(batch.locations[at]), int(batch.threads[at]), *earlier, *later)
+            raise self.races.stories.non_coherent(conflict)
+        if self.unwritten is None and not writers.all() and (owners >= 0).any():
+            self._note_unwritten(op, batch, (writers == 0) & (owners >= 0)[:, None])
+
+    def _note_unwritten(self, op: Op, batch: Batch, blank: Array) -> None:
+        grid = batch.grid
+        if isinstance(op, Load) and batch.length == op.bytes:
+            # The compiler widens loads over padding, so only a word that is blank throughout and used counts.
+            by_byte = np.repeat(blank, batch.length // blank.shape[1], axis=1)
+            used = [grid.loaded.flow.is_used(op, [slot]) for slot in op.results]
+            blank = by_byte.reshape(len(blank), -1, op.word).all(axis=2) & used
+        for at, part in np.argwhere(blank)[:1].tolist():
+            location = int(batch.locations[at]) + part * batch.length // blank.shape[1]
+            self.unwritten = grid.fault(
+                "uninitialized-read",
+                f"reads {grid.spaces.describe(location)}, which nothing has written",
+                op,
+                batch.threads[at:] - grid.first,
+                "write it first: shared memory starts with whatever the last block left there",
+            )
+
+    def _note_visits(self, op: Op, batch: Batch, owners: Array) -> None:
+        grid = batch.grid
+        own = (batch.threads - grid.first) // grid.shape.stride
+        visiting = np.flatnonzero((owners >= 0) & ((owners != own) | batch.kind.async_proxy))
+        for block, members in groups(owners[visiting]):
+            stamps = batch.stamps[visiting[members]]
+            if not grid.living[block]:
+                deed = f"uses the shared memory of {grid.shape.block_name(block)}, which has exited"
+                lanes = batch.threads[visiting[members]] - grid.first
+                raise grid.fault("early-exit", deed, op, lanes, _EXIT_HELP, [Note("nothing made that block wait")])
+            self._visitors[grid, block].update(zip(actor_of(stamps).tolist(), stamps.tolist(), strict=True))
+            if batch.kind.scope == Scope.WEAK and not batch.kind.is_copy:
+                grid.machine.assumptions["a block has started by the time another uses its shared memory"] = None

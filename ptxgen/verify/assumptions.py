@@ -1,0 +1,44 @@
+"""What a verdict takes for granted. Only those that bear on the run are listed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ptxgen.sim.ops.access import Access
+from ptxgen.sim.ops.compute import Clock
+from ptxgen.sim.ops.copies import BulkCopy
+from ptxgen.sim.program import Scope
+from ptxgen.verify.clocks import actor_of
+from ptxgen.verify.findings import Doubt
+from ptxgen.verify.monitor import Monitor
+
+_PLACEMENT = ("%smid", "%nsmid", "%warpid", "%gridid")
+
+
+def assumptions(monitor: Monitor, harmless: Sequence[Doubt]) -> Iterator[str]:
+    grids = monitor.machine.grids
+    ops = [(grid.loaded.flow, op) for grid in grids for op in grid.program.code]
+    yield from monitor.machine.assumptions
+    if _waits_across_clusters(monitor):
+        yield "all blocks are resident at once, as a cooperative launch guarantees"
+    if any(isinstance(op, Access) and op.scope and op.size == 16 for _, op in ops):
+        yield "an aligned, strong `.b128` access is one access"
+    if any(op.in_wait_loop and flow.guards_trap(op.pc) for flow, op in ops):
+        yield "a wait that will end does so before its time-out"
+    if any(isinstance(op, BulkCopy) and op.in_async_proxy for _, op in ops):
+        yield "a bulk copy needs no proxy fence after ordinary reads of its destination, or after `mbarrier.init`"
+    if any(slot.kind == "special" and slot.key in _PLACEMENT for grid in grids for slot in grid.program.slots):
+        yield "each block has a multiprocessor to itself, and `%warpid` does not change"
+    for doubt in harmless:
+        if not isinstance(doubt.op, Clock):
+            yield f"results may vary with the schedule, through `{doubt.op.text}` at {doubt.op.place.span}"
+
+
+def _waits_across_clusters(monitor: Monitor) -> bool:
+    rows = monitor.history.rows
+    for episode in monitor.polls.episodes:
+        writes = rows[episode.reads["taken"]]
+        distances = monitor.ordering.distance(actor_of(episode.reads["stamp"]), actor_of(writes["stamp"]))
+        if episode.region and ((distances == Scope.GPU) & (writes["depth"] > 0)).any():
+            return True
+    return False

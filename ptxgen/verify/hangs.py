@@ -1,0 +1,63 @@
+"""Finds the cause of a deadlock in which a poll has missed its value."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.sim.grid import Grid
+from ptxgen.sim.ops.access import Access
+from ptxgen.sim.stops import Fault
+from ptxgen.verify.episodes import Episode
+from ptxgen.verify.polls import Polls, episode_of
+from ptxgen.verify.regions import Region, regions_of
+
+
+def overwritten_value(polls: Polls) -> Fault | None:
+    for grid in polls.ordering.machine.grids:
+        for pc, lanes in grid.spinning.items():
+            op = grid.program.code[pc]
+            region = regions_of(grid.loaded.flow).at(op) if isinstance(op, Access) else None
+            if region and (fault := _missed(polls, grid, region, lanes[:1])):
+                return fault
+    return None
+
+
+def _missed(polls: Polls, grid: Grid, region: Region, lane: Array) -> Fault | None:
+    """Would the poll end if its words held what they did when one of their writes was made?"""
+    episode = episode_of(polls.rehearse(grid, region, lane, np.zeros(0, np.int64)), np.ones(1, bool))
+    readable = [
+        polls.history.readable(grid.first + lane, polls.newest(step.op, step.locations))[1]
+        for step in episode.columns
+        if isinstance(step.op, Access)
+    ]
+    if len(readable) < len(episode.columns):
+        return None
+    rows = polls.history.rows
+    for writes in readable:
+        for write, successor in zip(writes[-2::-1].tolist(), writes[:0:-1].tolist(), strict=True):
+            if _passes(episode, [rows["value"][w[w < successor].max(initial=w[0])] for w in readable]):
+                return _fault(polls, episode, write, successor)
+    return None
+
+
+def _passes(episode: Episode, values: list[Array]) -> bool:
+    return not episode.replay(np.zeros(1, np.int64), np.array([values])).rejected[0]
+
+
+def _fault(polls: Polls, episode: Episode, write: int, successor: int) -> Fault:
+    ordering, grid, rows = polls.ordering, episode.grid, polls.history.rows
+    story = []
+    for row, deed in ((write, "writes the value that it waits for"), (successor, "overwrites it")):
+        if rows["depth"][row]:
+            event = int(rows["stamp"][row])
+            story += ordering.op_of(event).place.notes(f"{grid.machine.name(ordering.thread_of(event))} {deed}")
+    return grid.fault(
+        "missed-value",
+        f"can wait for ever: {grid.spaces.describe(int(rows['location'][write]))} is overwritten before it sees "
+        "the value that it polls for",
+        episode.columns[0].op,
+        episode.lanes,
+        "let the writer wait until the value is seen, use more slots, or accept later values too (`>=`)",
+        story,
+    )

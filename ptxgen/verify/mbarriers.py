@@ -1,0 +1,160 @@
+"""The order that mbarriers give, and the ways in which their protocols go wrong."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.diagnostics import Note
+from ptxgen.sim.arrays import groups
+from ptxgen.sim.grid import Grid
+from ptxgen.sim.ops.copies import BulkCopy
+from ptxgen.sim.ops.mbarrier import BYTES, ArriveAfterCopies, BarrierOp, MBarrier, Test, Transact
+from ptxgen.sim.program import Scope
+from ptxgen.verify.accesses import Accesses
+from ptxgen.verify.clocks import actor_of, stamp
+from ptxgen.verify.copies import Stream
+from ptxgen.verify.findings import Doubt, Doubts, OrderFault
+from ptxgen.verify.phases import Phases
+from ptxgen.verify.races import Batch
+from ptxgen.verify.stories import Kind
+
+_USE = Kind(True, Scope.GPU, BYTES, on_barrier=True)
+_OVERTAKING_HELP = (
+    "a wait can tell only the parity of a phase: make every waiter pass each phase before the next can end, "
+    "with an arrival that follows its wait, or with a barrier"
+)
+
+
+class MBarriers:
+    def __init__(self, accesses: Accesses, copies: Stream, doubts: Doubts) -> None:
+        self.accesses, self.ordering, self.copies, self.doubts = accesses, accesses.ordering, copies, doubts
+        self._phases: dict[MBarrier, Phases] = defaultdict(lambda: Phases(self.ordering))
+        # Stamps of what raises the count of the open phase without holding that phase open.
+        self._loose: dict[MBarrier, list[Array]] = defaultdict(list)
+
+    def set(self, grid: Grid, op: BarrierOp, lanes: Array, barrier: MBarrier) -> None:
+        self._access(grid, op, lanes, barrier, Kind(True))
+
+    def update(self, grid: Grid, op: BarrierOp, lanes: Array, barrier: MBarrier) -> None:
+        phases, threads = self._phases[barrier], grid.first + lanes
+        stamps = self._access(grid, op, lanes, barrier, _USE)
+        self._check_in_turn(grid, op, threads, barrier)
+        if isinstance(op, ArriveAfterCopies):
+            phases.open.has_copies = True
+            phases.open.released[0].append(self.copies.until(threads, self.ordering.now))
+        if op.arrives or (isinstance(op, Transact) and op.sign < 0):
+            self._arrive(grid, op, stamps, barrier)
+        else:
+            self._loose[barrier].append(stamps)
+
+    def signal(self, grid: Grid, op: BulkCopy, lane: Array, barrier: MBarrier) -> Array:
+        """A copy is to count its bytes here. Gives the stamp that the end of the phase vouches for."""
+        phases, stamps = self._phases[barrier], self._access(grid, op, lane, barrier, _USE)
+        self._check_in_turn(grid, op, grid.first + lane, barrier)
+        phases.open.has_copies = True
+        phases.arrive(stamps, range(0))
+        return stamp(phases.actor, self.ordering.now)
+
+    def complete(self, grid: Grid, barrier: MBarrier) -> None:
+        phases, ordering = self._phases[barrier], self.ordering
+        closer, waits = int(phases.open.arrivals[-1][-1]), phases.last.waits
+        phases.complete(ordering.op_of(closer), cumulative=True)
+        for event in self._unknown(phases, self._loose.pop(barrier, [])):
+            message = "no arrival follows this, so the phase can end without it"
+            self.doubts.add(Doubt(ordering.op_of(event), message, late=(ordering.thread_of(event),)))
+        for event in self._unknown(phases, waits):
+            waiter, other = ordering.thread_of(event), ordering.thread_of(closer)
+            raise OrderFault(
+                "overtaken-wait",
+                f"the wait of {grid.machine.name(waiter)} can be overtaken: phase {barrier.phase - 1} of "
+                f"{barrier.describe(grid)} can end first, and then it waits for the wrong phase",
+                ordering.op_of(event).place,
+                _OVERTAKING_HELP,
+                ordering.op_of(closer).place.notes(f"{grid.machine.name(other)} ends that phase here"),
+                (other, waiter),
+            )
+
+    def passed(self, grid: Grid, op: Test, lanes: Array, locations: Array) -> None:
+        """The lanes have found a phase complete."""
+        for location, members in groups(locations):
+            barrier, threads = grid.mbarriers[location], grid.first + lanes[members]
+            phases, stamps = self._phases[barrier], self._access(grid, op, lanes[members], barrier, _USE)
+            for thread in phases.not_after(phases.before_last, threads)[:1].tolist():
+                raise OrderFault(
+                    "overtaken-wait",
+                    f"the wait of {grid.machine.name(thread)} for phase {barrier.phase - 1} of "
+                    f"{barrier.describe(grid)} can also end two phases earlier",
+                    op.place,
+                    _OVERTAKING_HELP,
+                    [Note(f"nothing makes it wait for phase {barrier.phase - 2} first")],
+                    (thread,),
+                )
+            phases.last.waits.append(stamps)
+            self.ordering.last_poll[threads] = stamps
+            self._pass(grid, op, threads, barrier)
+
+    def uncertain(self, grid: Grid, lanes: Array, locations: Array) -> Array:
+        """Which lanes that found a phase complete could have come too early for that."""
+        unsure = np.zeros(len(lanes), bool)
+        for location, members in groups(locations):
+            phases, threads = self._phases[grid.mbarriers[location]], grid.first + lanes[members]
+            unsure[members] = np.isin(threads, phases.not_after(phases.last, threads))
+        return unsure
+
+    def _access(self, grid: Grid, op: BarrierOp, lanes: Array, barrier: MBarrier, kind: Kind) -> Array:
+        threads, locations = grid.first + lanes, np.full(len(lanes), barrier.location)
+        stamps = self.ordering.tick(op, threads)
+        batch = Batch(grid, kind, threads, stamps, locations, BYTES)
+        if isinstance(op, BulkCopy):  # it is the copy that must be over before the block exits
+            self.accesses.races.record(batch)
+        else:
+            self.accesses.check(op, batch, reads=False)
+        return stamps
+
+    def _arrive(self, grid: Grid, op: BarrierOp, stamps: Array, barrier: MBarrier) -> None:
+        phases, threads = self._phases[barrier], actor_of(stamps)
+        for distance, at in groups(self._distances(grid, threads, barrier)):
+            reach = range(distance, min(op.scope, Scope.CLUSTER) + 1)
+            phases.arrive(stamps[at], reach if op.releases else range(0))
+            if not op.releases:
+                phases.add_fenced(threads[at], reach)
+
+    def _pass(self, grid: Grid, op: Test, threads: Array, barrier: MBarrier) -> None:
+        if (remote := self._distances(grid, threads, barrier) > Scope.CTA).any():
+            deed = f"waits on {barrier.describe(grid)}, which belongs to another block"
+            help = "wait in the block that holds the mbarrier: others can only arrive"
+            raise grid.fault("invalid-barrier", deed, op, threads[remote] - grid.first, help)
+        self._phases[barrier].pass_to(threads, op.scope if op.acquires else Scope.WEAK)
+
+    def _distances(self, grid: Grid, threads: Array, barrier: MBarrier) -> Array:
+        return self.ordering.distance(
+            threads, grid.first + grid.spaces.owners(np.array([barrier.location])) * grid.shape.stride
+        )
+
+    def _unknown(self, phases: Phases, stamps: list[Array]) -> list[int]:
+        """The first of these events that the end of the last phase does not follow, if there is one."""
+        events = np.concatenate([np.zeros(0, np.int64), *stamps])
+        return [int(event) for event in events[~self.ordering.clocks.knows(phases.executed, events)][:1]]
+
+    def _check_in_turn(self, grid: Grid, op: BarrierOp, threads: Array, barrier: MBarrier) -> None:
+        phases = self._phases[barrier]
+        if not len(early := phases.not_after(phases.last, threads)):
+            return
+        closer = int(phases.last.arrivals[-1][-1])
+        if not phases.last.has_copies:
+            self.doubts.add(phases.doubt(op, "this can count towards the phase before its own", early))
+            return
+        # Copies are over at once in this run, but can take any time.
+        raise OrderFault(
+            "mbarrier-miscount",
+            f"`{op.text}` of {grid.machine.name(int(early[0]))} counts towards phase {barrier.phase} of "
+            f"{barrier.describe(grid)}, but can come while phase {barrier.phase - 1} still waits for a copy",
+            op.place,
+            "let `expect_tx` announce the bytes of all the phase's copies, and `mbarrier.init` all its "
+            "arrivals; wait for a phase before starting on the next",
+            self.ordering.op_of(closer).place.notes("this completes the earlier phase"),
+            (int(early[0]), self.ordering.thread_of(closer)),
+        )

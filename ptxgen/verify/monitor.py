@@ -1,0 +1,222 @@
+"""Watches one run of the machine, and hands each event to the check that it concerns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from functools import partial
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.sim.grid import Grid
+from ptxgen.sim.machine import Machine
+from ptxgen.sim.ops.access import Access, Atomic, Fence, Load, Store
+from ptxgen.sim.ops.barriers import Barrier, ClusterArrive, ClusterWait, Generation
+from ptxgen.sim.ops.copies import BulkCopy, Commit, Copy, WaitGroup
+from ptxgen.sim.ops.mbarrier import BarrierOp, MBarrier, Test
+from ptxgen.sim.ops.warp import Collective
+from ptxgen.sim.program import Op
+from ptxgen.sim.stops import Fault
+from ptxgen.verify.accesses import Accesses
+from ptxgen.verify.barriers import Barriers
+from ptxgen.verify.choices import Choices
+from ptxgen.verify.clocks import over_budget
+from ptxgen.verify.copies import Copies
+from ptxgen.verify.findings import Doubts
+from ptxgen.verify.gate import Gate
+from ptxgen.verify.hangs import overwritten_value
+from ptxgen.verify.history import History
+from ptxgen.verify.mbarriers import MBarriers
+from ptxgen.verify.ordering import Ordering
+from ptxgen.verify.polls import Polls
+from ptxgen.verify.races import Races
+from ptxgen.verify.recorder import Recorder
+from ptxgen.verify.regions import Region, regions_of
+from ptxgen.verify.stories import Stories
+from ptxgen.verify.timeline import Kind
+from ptxgen.verify.writes import Writes
+
+
+class _Diverted(Op):
+    """Stands in for an operation, and hands its lanes to the monitor."""
+
+    def __init__(self, op: Op, handle: Callable[[Grid, Array], bool]) -> None:
+        self.pc, self.place, self.text, self.handle = op.pc, op.place, op.text, handle
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        return self.handle(grid, lanes)
+
+
+class Monitor:
+    """An `Observer`. Accesses to `contested` locations go one at a time, as `choices` orders them."""
+
+    def __init__(self, contested: Collection[int], choices: Choices, *, sequential: bool, timeline: bool) -> None:
+        self._contested, self._choices = np.array(sorted(contested), np.int64), choices
+        self._sequential, self._wants_timeline = sequential, timeline
+
+    def start(self, machine: Machine) -> None:
+        self.machine, self.doubts = machine, Doubts()
+        self.ordering = Ordering(machine, sequential=self._sequential)
+        self.history = History(self.ordering)
+        self.races = Races(self.history, Stories(self.ordering))
+        self.accesses = Accesses(self.races)
+        self.copies = Copies(self.accesses)
+        self.barriers = Barriers(self.ordering, self.doubts)
+        self.mbarriers = MBarriers(self.accesses, self.copies.plain, self.doubts)
+        self.polls = Polls(self.mbarriers, self._contested)
+        self.writes = Writes(self.polls)
+        self.gate = Gate(self.polls, self._choices)
+        self.recorder = Recorder(machine) if self._wants_timeline else None
+        # What has merely executed before matters only to threads that wait for each other through memory.
+        self._has_waits = any(op.polls for grid in machine.grids for op in grid.program.code)
+        for grid in machine.grids:
+            self._divert(grid)
+
+    def idle(self) -> bool:
+        return self.gate.release_one()
+
+    def explain(self, deadlock: Fault) -> Fault:
+        return overwritten_value(self.polls) or deadlock
+
+    def check_budget(self) -> None:
+        parts = (self.ordering.clocks, self.history, self.races, self.polls)
+        if sum(part.nbytes for part in parts) > self.machine.budgets.memory:
+            raise over_budget(self.machine.budgets.memory)
+
+    def access(self, grid: Grid, op: Access, lanes: Array, locations: Array) -> None:
+        self.accesses.of(grid, op, self.ordering.tick(op, grid.first + lanes), locations, writes=op.is_write)
+
+    def store(self, grid: Grid, op: Store, lanes: Array, locations: Array, words: list[Array]) -> None:
+        if not op.scope:
+            self.access(grid, op, lanes, locations)
+            return
+        self._mark("arrive", grid, op, lanes)
+        self.writes.store(grid, op, self.ordering.tick(op, grid.first + lanes), locations, words)
+
+    def atomic(
+        self, grid: Grid, op: Atomic, lanes: Array, locations: Array, old: list[Array], new: list[Array]
+    ) -> None:
+        self._mark("arrive", grid, op, lanes)
+        self.writes.atomic(grid, op, lanes, locations, old, new)
+
+    def fence(self, grid: Grid, op: Fence, lanes: Array) -> None:
+        threads = grid.first + lanes
+        stamps = self.ordering.tick(op, threads)
+        self.ordering.fence(op, threads, stamps)
+        self.races.fence(op, threads, stamps)
+
+    def meet(self, grid: Grid, op: Collective, teams: list[Array]) -> None:
+        if op.orders_memory or self._has_waits:
+            self.ordering.meet(op, [grid.first + team for team in teams], orders_memory=op.orders_memory)
+
+    def barrier_arrive(self, grid: Grid, generation: Generation, lanes: Array) -> None:
+        op = grid.program.code[grid.at[lanes[0]]]
+        if isinstance(op, Barrier) and op.waits:
+            self._begin_wait(grid, lanes)
+        else:
+            self._mark("arrive", grid, op, lanes)
+        self.barriers.arrive(grid, generation, lanes)
+
+    def barrier_complete(self, grid: Grid, generation: Generation, waiters: Array) -> None:
+        self._end_wait(grid, waiters)
+        self.barriers.complete(grid, generation, waiters)
+
+    def cluster_arrive(self, grid: Grid, op: ClusterArrive, lanes: Array) -> None:
+        self._mark("arrive", grid, op, lanes)
+        self._begin_wait(grid, lanes)
+        self.barriers.cluster_arrive(grid, op, lanes)
+
+    def cluster_complete(self, grid: Grid, cluster: int) -> None:
+        self.barriers.cluster_complete(grid, cluster)
+
+    def cluster_wait(self, grid: Grid, op: ClusterWait, lanes: Array) -> None:
+        self._end_wait(grid, lanes)
+        self.barriers.cluster_wait(grid, op, lanes)
+
+    def mbarrier_set(self, grid: Grid, op: BarrierOp, lanes: Array, barrier: MBarrier) -> None:
+        self.mbarriers.set(grid, op, lanes, barrier)
+
+    def mbarrier_update(self, grid: Grid, op: BarrierOp, lanes: Array, barrier: MBarrier) -> None:
+        self._mark("arrive", grid, op, lanes)
+        self.mbarriers.update(grid, op, lanes, barrier)
+
+    def mbarrier_complete(self, grid: Grid, barrier: MBarrier) -> None:
+        self.mbarriers.complete(grid, barrier)
+
+    def mbarrier_test(self, grid: Grid, op: Test, lanes: Array, locations: Array, done: Array) -> None:
+        self.polls.test(grid, op, lanes, locations, done, np.ones(len(lanes), bool))
+
+    def copy(self, grid: Grid, op: Copy, lanes: Array, targets: Array, sources: Array, sizes: Array) -> None:
+        self._mark("copy", grid, op, lanes)
+        self.copies.copy(grid, op, grid.first + lanes, targets, sources, sizes)
+
+    def bulk_copy(
+        self, grid: Grid, op: BulkCopy, lane: Array, target: range, source: range, barrier: MBarrier | None
+    ) -> None:
+        self._mark("copy", grid, op, lane)
+        signal = self.mbarriers.signal(grid, op, lane, barrier) if barrier else None
+        self.copies.bulk_copy(grid, op, grid.first + lane, target, source, signal)
+
+    def commit(self, grid: Grid, op: Commit, lanes: Array) -> None:
+        self.copies.commit(op, grid.first + lanes)
+
+    def wait_group(self, grid: Grid, op: WaitGroup, lanes: Array) -> None:
+        self._mark("wait", grid, op, lanes)
+        self.copies.wait(op, grid.first + lanes)
+
+    def exited(self, grid: Grid, op: Op, lanes: Array, finished_blocks: Array) -> None:
+        for block in finished_blocks.tolist():
+            self.accesses.finished(grid, op, block)
+
+    def _divert(self, grid: Grid) -> None:
+        for op in grid.program.code:
+            if isinstance(op, Test) or (isinstance(op, Access) and op.scope):
+                grid.code[op.pc] = _Diverted(op, partial(self._strong, op))
+        for op in grid.program.code:
+            if isinstance(op, Atomic) and (region := regions_of(grid.loaded.flow).after(op)):
+                following = grid.code[op.pc + 1]
+                grid.code[op.pc + 1] = _Diverted(following, partial(self._seeded, op, region, following))
+
+    def _strong(self, op: Op, grid: Grid, lanes: Array) -> bool:
+        going = lanes
+        if len(self._contested) and isinstance(op, Access):
+            going = self.gate.hold(grid, op, going)
+        if len(going) and op.polls and (region := regions_of(grid.loaded.flow).at(op)):
+            going = self._poll(grid, region, going, None)
+        if len(going):
+            if isinstance(op, Load):
+                self.polls.read(grid, op, going)
+            else:
+                op.run(grid, going)
+        if len(going) < len(lanes):
+            grid.resume(op.pc + 1, going)
+        return len(going) == len(lanes)
+
+    def _seeded(self, atomic: Atomic, region: Region, following: Op, grid: Grid, lanes: Array) -> bool:
+        writes = self.writes.last_atomic[grid.first + lanes]
+        going = lanes[writes == 0]
+        if writes.any():
+            stuck = self._poll(grid, region, lanes[writes > 0], (atomic, writes[writes > 0]))
+            going = np.union1d(going, stuck)
+        if len(going) and following.run(grid, going):
+            grid.resume(following.pc + 1, going)
+        return False
+
+    def _poll(self, grid: Grid, region: Region, lanes: Array, seed: tuple[Atomic, Array] | None) -> Array:
+        self._begin_wait(grid, lanes)
+        spinning, stuck = self.polls.poll(grid, region, lanes, seed)
+        self._end_wait(grid, lanes[~spinning])
+        self.writes.last_atomic[grid.first + lanes[~spinning]] = 0
+        return stuck
+
+    def _mark(self, kind: Kind, grid: Grid, op: Op, lanes: Array) -> None:
+        if self.recorder:
+            self.recorder.mark(kind, grid, op, lanes)
+
+    def _begin_wait(self, grid: Grid, lanes: Array) -> None:
+        if self.recorder:
+            self.recorder.begin_wait(grid, lanes)
+
+    def _end_wait(self, grid: Grid, lanes: Array) -> None:
+        if self.recorder:
+            self.recorder.end_wait(grid, lanes)

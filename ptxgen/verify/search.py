@@ -1,0 +1,149 @@
+"""From runs to a verdict.
+
+One run decides, unless it leaves doubts. Then schedules that press on those are tried for a witness, and
+where the doubts are about a few scalars, every order of the accesses to them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.diagnostics import Note
+from ptxgen.diagnostics.verdict import Verification
+from ptxgen.sim.budgets import Budgets
+from ptxgen.sim.shape import WARP
+from ptxgen.verify.findings import Doubt, OrderFault
+from ptxgen.verify.trials import Schedule, Trial
+
+_PRESSED_DOUBTS = 3
+_RANDOM_SCHEDULES = 3
+# With more writes than this to the contested scalars, even a single exact run takes too long.
+_MAX_CONTESTED_WRITES = 2048
+# With more threads than this at one choice, no budget holds every order, so a few are sampled.
+_MAX_CONTENDERS = 8
+_NO_LOAD_BUFFERING = "no read of a contested word sees a write that its own thread's later accesses lead to"
+
+
+class _Decided(Exception):
+    def __init__(self, verification: Verification, trial: Trial) -> None:
+        self.verification, self.trial = verification, trial
+
+
+class Search:
+    """`run` makes one trial from the launch's initial memory. `domains` give each thread's block."""
+
+    def __init__(self, run: Callable[[Schedule, int], Trial], budgets: Budgets, blocks: Array) -> None:
+        self._run, self._budgets, self._blocks = run, budgets, blocks
+        self.schedules = self.steps = 0
+
+    def decide(self) -> tuple[Verification, Trial]:
+        """The verdict, and the run to show for it."""
+        try:
+            first = self._try(Schedule())
+            if first.stop:
+                return Verification("unknown", reasons=(first.stop.reason,)), first
+            if not first.doubts:
+                return Verification("verified", assumptions=first.assumptions), first
+            explorable = all(doubt.locations for doubt, _ in first.doubts)
+            pressing = (p for doubt, _ in first.doubts[:_PRESSED_DOUBTS] for p in self._pressing(doubt))
+            self._try_all(Schedule(priorities) for priorities in pressing)
+            obstacle = self._explore(first, conclusive=explorable) if first.locations else None
+            self._try_all(Schedule(priorities) for priorities in self._shuffles())
+        except _Decided as decided:
+            return decided.verification, decided.trial
+        tried = Note(f"no fault showed in the {self.schedules} schedules that were tried")
+        reasons = (*(note for _, note in first.doubts), obstacle or tried)
+        return Verification("unknown", reasons=reasons), first
+
+    @property
+    def _spent(self) -> bool:
+        return self.schedules >= self._budgets.schedules or self.steps >= self._budgets.steps
+
+    def _trial(self, schedule: Schedule) -> Trial:
+        self.schedules += 1
+        trial = self._run(schedule, self.schedules)
+        self.steps += trial.steps
+        return trial
+
+    def _try(self, schedule: Schedule) -> Trial:
+        """Ends the search if the run is a witness."""
+        trial = self._trial(schedule)
+        if trial.is_witness:
+            raise self._confirm(trial)
+        return trial
+
+    def _try_all(self, schedules: Iterable[Schedule]) -> None:
+        for schedule in schedules:
+            if not self._spent:
+                self._try(schedule)
+
+    def _confirm(self, trial: Trial) -> _Decided:
+        """Runs ignore the order of `fence.sc`, which varies. A fault must also show in one that heeds it."""
+        assert trial.fault
+        rests_on_order = isinstance(trial.fault, OrderFault) or bool(trial.schedule.contested)
+        if not (rests_on_order and trial.has_sequential_fences):
+            return _Decided(Verification("fault", (trial.fault.diagnostic,)), trial)
+        later, earlier = trial.fault.threads[:1], trial.fault.threads[1:2]
+        pressing = (trial.schedule.priorities, self._ranked(later, earlier), self._ranked(earlier, later))
+        script = [choice for choice, _ in trial.choices.made]
+        for priorities in (*pressing, *self._shuffles()):
+            again = self._trial(replace(trial.schedule, priorities=priorities, script=script, sequential=True))
+            if again.fault and again.is_witness:
+                return _Decided(Verification("fault", (again.fault.diagnostic,)), again)
+        reason = f"only the order of `fence.sc` could rule this out, and that is not modelled: {trial.fault.message}"
+        return _Decided(Verification("unknown", reasons=(Note(reason, trial.fault.diagnostic.span),)), trial)
+
+    def _explore(self, first: Trial, *, conclusive: bool) -> Note | None:
+        """Try every order of the contested accesses. Gives what stood in the way, if that can be said."""
+        contested, script, obstacle = first.locations, [], None
+        assumptions = {_NO_LOAD_BUFFERING: None}
+        too_many = Note("there are too many orders to try: use fewer blocks or threads, or raise --max-schedules")
+        while not self._spent and np.isin(first.strong_writes, list(contested)).sum() <= _MAX_CONTESTED_WRITES:
+            trial = self._try(Schedule(contested=contested, script=script))
+            if trial.stop:
+                return trial.stop.reason
+            if not trial.locations <= contested:
+                contested, script = contested | trial.locations, []
+                continue
+            if max((options for _, options in trial.choices.made), default=0) > _MAX_CONTENDERS:
+                self._try_all(Schedule(contested=contested, seed=seed) for seed in range(_RANDOM_SCHEDULES))
+                break
+            obstacle = obstacle or _obstacle(trial)
+            assumptions |= dict.fromkeys(trial.assumptions)
+            if (following := trial.choices.next_script()) is not None:
+                script = following
+            elif conclusive and not obstacle:
+                raise _Decided(Verification("verified", assumptions=tuple(assumptions)), first if not first.fault else trial)
+            else:
+                return obstacle
+        return too_many
+
+    def _ranked(self, early: Iterable[int], late: Iterable[int]) -> Array:
+        priorities = np.zeros(len(self._blocks), np.int64)
+        priorities[list(early)], priorities[list(late)] = 1, -1
+        return priorities
+
+    def _pressing(self, doubt: Doubt) -> Iterator[Array]:
+        """Hurry and hold back the threads that the doubt names: all at once, and then single warps."""
+        yield self._ranked(doubt.early, doubt.late)
+        early, late = (np.array(threads, np.int64) for threads in (doubt.early, doubt.late))
+        if len(np.unique(np.concatenate((early, late)) // WARP)) > 2:
+            yield self._ranked(early[early // WARP == early[-1:] // WARP] if len(early) else (), ())
+            yield self._ranked((), late[late // WARP == late[:1] // WARP] if len(late) else ())
+
+    def _shuffles(self) -> Iterator[Array]:
+        """The blocks in either order, and then the warps in random ones."""
+        yield from (self._blocks, -self._blocks)
+        for seed in range(_RANDOM_SCHEDULES):
+            yield np.random.default_rng(seed).integers(8, size=len(self._blocks) // WARP).repeat(WARP)
+
+
+def _obstacle(trial: Trial) -> Note | None:
+    if trial.unexplored:
+        message = "only control flow puts this write after the last one, so they could land in either order"
+        return Note(message, trial.unexplored.place.span)
+    return trial.doubts[0][1] if trial.doubts else None

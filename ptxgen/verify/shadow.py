@@ -1,0 +1,81 @@
+"""Sets of stamps, one for each cell of memory."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.sim.arrays import expand, grown, run_starts
+
+_RUN = np.dtype([("start", np.int64), ("count", np.int32), ("next", np.int32)])
+
+
+def refined(cells: Array, factor: int) -> Array:
+    """Each cell split in `factor`. Untouched pages stay untouched."""
+    finer = np.zeros(len(cells) * factor, cells.dtype)
+    used = np.flatnonzero(cells)
+    finer.reshape(-1, factor)[used] = cells[used, None]
+    return finer
+
+
+class StampSets:
+    """A cell's latest stamp is held in place. Others spill into a chain of runs, one for each addition."""
+
+    def __init__(self, cells: int) -> None:
+        self.latest = np.zeros(cells, np.int64)
+        self._chains = np.zeros(cells, np.int32)
+        self._runs, self._run_count = np.zeros(16, _RUN), 1
+        self._spilled, self._spill_count = np.zeros(16, np.int64), 0
+        self._touched = 0
+
+    @property
+    def nbytes(self) -> int:
+        return 12 * min(self._touched, len(self.latest)) + self._runs.nbytes + self._spilled.nbytes
+
+    def reserve(self, cells: int) -> None:
+        self.latest, self._chains = grown(self.latest, cells), grown(self._chains, cells)
+
+    def refine(self, factor: int) -> None:
+        self.latest, self._chains = refined(self.latest, factor), refined(self._chains, factor)
+        self._touched *= factor
+
+    def add(self, cells: Array, stamps: Array, replaces: Array) -> Array:
+        """`replaces` says where the cell's latest stamp can go. Gives those that met an equal cell."""
+        old = self.latest[cells]
+        self.latest[cells] = stamps
+        self._touched += len(cells) - int(np.count_nonzero(old))
+        beaten: Array = self.latest[cells] != stamps
+        kept = (old != 0) & ~replaces & ~beaten
+        if kept.any() or beaten.any():
+            self._spill(np.concatenate((cells[kept], cells[beaten])), np.concatenate((old[kept], stamps[beaten])))
+        return beaten
+
+    def lookup(self, cells: Array) -> tuple[Array, Array]:
+        """Every stamp of the cells, each with the position in `cells` that it belongs to."""
+        positions = np.flatnonzero(self.latest[cells])
+        found = [(positions, self.latest[cells[positions]])]
+        links = self._chains[cells[positions]]
+        while links.any():
+            positions, runs = positions[links != 0], self._runs[links[links != 0]]
+            owners, offsets = expand(runs["count"])
+            found.append((positions[owners], self._spilled[runs["start"][owners] + offsets]))
+            links = runs["next"]
+        owned, stamps = zip(*found, strict=True)
+        return np.concatenate(owned), np.concatenate(stamps)
+
+    def clear(self, cells: Array) -> None:
+        self.latest[cells] = self._chains[cells] = 0
+
+    def _spill(self, cells: Array, stamps: Array) -> None:
+        order = np.argsort(cells, kind="stable")
+        starts = run_starts(cells[order])
+        owners = cells[order[starts]]
+        first_stamp, first_run = self._spill_count, self._run_count
+        self._spill_count += len(stamps)
+        self._run_count += len(starts)
+        self._spilled, self._runs = grown(self._spilled, self._spill_count), grown(self._runs, self._run_count)
+        self._spilled[first_stamp : self._spill_count] = stamps[order]
+        runs = self._runs[first_run : self._run_count]
+        runs["start"], runs["next"] = first_stamp + starts, self._chains[owners]
+        runs["count"] = np.diff(starts, append=len(stamps))
+        self._chains[owners] = np.arange(first_run, self._run_count)

@@ -1,0 +1,122 @@
+"""Tells how two accesses come to race, and what mends it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ptxgen.diagnostics import Note
+from ptxgen.sim.grid import Grid
+from ptxgen.sim.ops.access import Load
+from ptxgen.sim.ops.copies import BulkCopy, Copy
+from ptxgen.sim.ops.mbarrier import INIT_HELP, Init
+from ptxgen.sim.program import Op, Scope
+from ptxgen.verify.findings import OrderFault
+from ptxgen.verify.ordering import Ordering
+
+NON_COHERENT_HELP = "use an ordinary load: drop `.nc`, `__ldg` or `const __restrict__` for data that the kernel writes"
+
+
+class Kind(NamedTuple):
+    """What decides whether two accesses can race. `size` is that of a strong access's scalars."""
+
+    writes: bool
+    scope: Scope = Scope.WEAK
+    size: int = 0
+    is_copy: bool = False
+    async_proxy: bool = False
+    on_barrier: bool = False
+
+    def is_coherent_with(self, other: Kind) -> bool:
+        """Whether the two are morally strong, given scopes that reach."""
+        alike = self.size == other.size and self.async_proxy == other.async_proxy
+        return bool(self.scope and other.scope) and alike and self.on_barrier == other.on_barrier
+
+    def may_race_with(self, other: Kind) -> bool:
+        everywhere = self.scope == other.scope == Scope.GPU and self.is_coherent_with(other)
+        return (self.writes or other.writes) and not everywhere
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """`thread` makes the later access, or starts it."""
+
+    grid: Grid
+    location: int
+    thread: int
+    earlier_kind: Kind
+    earlier: int
+    later_kind: Kind
+    later: int
+
+
+class Stories:
+    def __init__(self, ordering: Ordering) -> None:
+        self.ordering, self.issuer, self.name = ordering, ordering.thread_of, ordering.machine.name
+
+    def race(self, conflict: Conflict) -> OrderFault:
+        first, second = (self.ordering.op_of(event) for event in (conflict.earlier, conflict.later))
+        if any(isinstance(op, Load) and op.non_coherent for op in (first, second)):
+            return self.non_coherent(conflict)
+        if isinstance(first, Init) and conflict.later_kind.on_barrier:
+            story = Note("nothing makes the use wait for the initialisation")
+            return self._fault("uninitialized-mbarrier", conflict, INIT_HELP, story)
+        if conflict.earlier_kind.is_copy:
+            return self._copy_in_flight(conflict, first)
+        return self._fault("data-race", conflict, *self._missing_order(conflict))
+
+    def non_coherent(self, conflict: Conflict) -> OrderFault:
+        story = Note("the non-coherent cache may keep an old value, whatever synchronises the two")
+        return self._fault("non-coherent-load", conflict, NON_COHERENT_HELP, story)
+
+    def missing_proxy_fence(self, conflict: Conflict) -> OrderFault:
+        story = Note("a bulk copy goes through the async proxy, and a barrier alone does not order the two")
+        help = "put `fence.proxy.async` after the writes, before the barrier that leads to the copy"
+        return self._fault("unfenced-bulk-copy", conflict, help, story)
+
+    def _copy_in_flight(self, conflict: Conflict, copy: Op) -> OrderFault:
+        if isinstance(copy, BulkCopy) and copy.signals:
+            wait = "a wait for the mbarrier phase that counts its bytes"
+        elif isinstance(copy, Copy):
+            wait = "`cp.async.commit_group` and a `cp.async.wait_group` whose count leaves that group out"
+        else:
+            read = " (`.read` frees only its source)" if conflict.earlier_kind.writes else ""
+            wait = f"`cp.async.bulk.commit_group` and a `cp.async.bulk.wait_group` that covers it{read}"
+        help = f"before this access put {wait}"
+        if self.issuer(conflict.earlier) != conflict.thread and not (isinstance(copy, BulkCopy) and copy.signals):
+            help += ", in the thread that started the copy, and then a barrier"
+        return self._fault("copy-in-flight", conflict, help, Note("the copy may still be running"))
+
+    def _missing_order(self, conflict: Conflict) -> tuple[str, *tuple[Note, ...]]:
+        ordering, earlier_kind, later_kind = self.ordering, conflict.earlier_kind, conflict.later_kind
+        thread, event = np.array([conflict.thread]), np.array([conflict.earlier])
+        distance = Scope(int(ordering.distance(thread, np.array([self.issuer(conflict.earlier)]))[0]))
+        scope = f"`.{distance.name.lower()}`"
+        if earlier_kind.scope and later_kind.scope and not earlier_kind.on_barrier:
+            if not earlier_kind.is_coherent_with(later_kind):
+                return "access it with one width everywhere", Note("both are strong, but they are not alike")
+            return f"give both accesses the scope {scope}", Note("a scope does not include the other thread")
+        if not (ordering.follows(thread, event)[0] and (poll := int(ordering.last_poll[conflict.thread]))):
+            barrier = {Scope.CTA: "`__syncthreads()`", Scope.CLUSTER: "a cluster barrier"}.get(distance)
+            help = f"put {barrier or 'a release and an acquire'} between the two, or make both atomic"
+            return help, Note("nothing orders one before the other")
+        waited = ordering.op_of(poll).place.notes
+        if ordering.clocks.knows(ordering.unacquired[:, thread], event).any():
+            help = f"make the wait an acquire of scope {scope}, or follow it with a fence of that scope"
+            return help, *waited("the second thread waits here, but does not acquire what was released")
+        help = f"signal with a release, and wait with an acquire, both of scope {scope} or wider"
+        return help, *waited(f"the second thread last waited here, but no release and acquire of scope {scope} join them")
+
+    def _fault(self, rule: str, conflict: Conflict, help: str, *story: Note) -> OrderFault:
+        first, second = (self.ordering.op_of(event) for event in (conflict.earlier, conflict.later))
+        other, where = self.issuer(conflict.earlier), conflict.grid.spaces.describe(conflict.location)
+        ours, theirs = self._deed(conflict.thread, conflict.later_kind), self._deed(other, conflict.earlier_kind)
+        notes = [*first.place.notes(f"{theirs} it here, with `{first.text}`"), *story]
+        message = f"{ours} {where}, which {theirs}"
+        return OrderFault(rule, message, second.place, help, notes, (conflict.thread, other))
+
+    def _deed(self, thread: int, kind: Kind) -> str:
+        verb = "uses" if kind.on_barrier else "writes" if kind.writes else "reads"
+        return f"{'a copy by ' * kind.is_copy}{self.name(thread)} {verb}"
