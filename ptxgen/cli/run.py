@@ -9,10 +9,11 @@ import click
 from ptxgen.cli.options import kernel_option, spec_argument
 from ptxgen.cli.output import format_option, progress, show, show_json, wants_colour
 from ptxgen.diagnostics.text import render_text
+from ptxgen.workflows.execute import Status
 from ptxgen.workflows.run import Choice, Result, Runner
 from ptxgen.workflows.spec import generate_all, only
 
-_COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
+_COLOURS: dict[Status, str] = {"passed": "green", "failed": "red", "skipped": "yellow"}
 _STEPS = {"gpu": "GPU", "sim": "simulator"}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 from ptxgen.backend import Binary, Device
@@ -63,6 +64,11 @@ def describe(device: object) -> Device:
 def can_run(target: Target, device: Target) -> bool:
     """As a cubin, or else as PTX that the driver compiles for a later GPU."""
     return target.runs_on(device) or (not target.suffix and target.number < device.number)
+
+
+def best_target(targets: Iterable[Target], device: Target) -> Target | None:
+    """The newest that runs there."""
+    return max((target for target in targets if can_run(target, device)), default=None)
 
 
 def load_module(binary: Binary, device: Device) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ptxgen.backend import POISON, Array, Buffer, Launch, dim3
-from ptxgen.cuda import driver
+from ptxgen.cuda import context, driver
 from ptxgen.cuda.driver import call
 from ptxgen.cuda.launch import Prepared
 from ptxgen.errors import LaunchError
@@ -20,7 +20,7 @@ _GUARD = 0xA5
 
 
 class Gpu:
-    """The first visible GPU. Raises `UnavailableError` where there is none.
+    """The current context's GPU, or else the first. Raises `UnavailableError` where there is none.
 
     A trap or a hang spoils the whole process, so commands use this inside a `Worker`.
     """
@@ -28,8 +28,9 @@ class Gpu:
     name: Literal["gpu"] = "gpu"
 
     def __init__(self, timeout_s: float = 60) -> None:
-        handle = call("cuDeviceGet", 0)
-        call("cuCtxSetCurrent", call("cuDevicePrimaryCtxRetain", handle))
+        context.ensure()
+        handle = call("cuCtxGetDevice")
+        self.ordinal = int(handle)
         self.device = driver.describe(handle)
         self.l2_bytes = driver.attribute(handle, "L2_CACHE_SIZE")
         self.timeout_s = timeout_s
@@ -49,7 +50,7 @@ class Gpu:
         buffer = Buffer(whole.address + _GUARD_BYTES + misalign, size)
         self._allocations[buffer] = whole
         for part, byte in ((buffer, fill), *((guard, _GUARD) for guard in self._guards(buffer))):
-            call("cuMemsetD8Async", part.address, byte, part.size, self.stream())
+            self.enqueue_fill(part, byte)
         self.wait()
         return buffer
 
@@ -80,18 +81,32 @@ class Gpu:
             self.wait()
         return data.view(dtype)
 
+    def enqueue_fill(self, buffer: Buffer, byte: int) -> None:
+        call("cuMemsetD8Async", buffer.address, byte, buffer.size, self.stream())
+
     def enqueue_copy(self, destination: Buffer, source: Buffer) -> None:
         size = min(destination.size, source.size)
         call("cuMemcpyDtoDAsync", destination.address, source.address, size, self.stream())
 
-    def prepare(self, launch: Launch, stream: int = 0) -> Prepared:
+    def close(self) -> None:
+        self.free_all()
+        while self._modules:
+            call("cuModuleUnload", self._modules.popitem()[1])
+        while self._streams:
+            call("cuStreamDestroy", self._streams.pop())
+        self._functions.clear()
+
+    def function(self, launch: Launch) -> Any:
         image = launch.binary.cubin
         if image not in self._modules:
             self._modules[image] = driver.load_module(launch.binary, self.device)
         key = (image, launch.entry)
         if key not in self._functions:
             self._functions[key] = driver.get_function(self._modules[image], launch.entry, self.device)
-        return Prepared(launch, self._functions[key], self.stream(stream))
+        return self._functions[key]
+
+    def prepare(self, launch: Launch, stream: int = 0) -> Prepared:
+        return Prepared(launch, self.function(launch), self.stream(stream))
 
     def launch(self, *launches: Launch) -> None:
         # Load all before any starts: loading waits for running kernels, which may be waiting for this one.

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ptxgen.backend import Argument, Array, Buffer, Dim3, Launch, dim3
-from ptxgen.cuda.driver import api, call
+from ptxgen.cuda.driver import api, call, check
 from ptxgen.errors import LaunchError
 
 
@@ -65,6 +67,25 @@ class Prepared:
         given = [value.nbytes for value in self._values]
         if given != expected:
             raise LaunchError(f"`{entry}` takes parameters of {expected} bytes, but was given {given}")
+
+
+class Relaunch(Prepared):
+    """The same launch on other addresses. One thread at a time may call it."""
+
+    def __init__(self, launch: Launch, function: Any, stream: int, buffers: Sequence[Buffer]) -> None:
+        super().__init__(launch, function, api().CUstream(stream))
+        self.check_arguments(launch.entry)
+        self._launch = api().cuLaunchKernelEx
+        self._slots = (ctypes.c_uint64 * len(buffers))()
+        for slot, buffer in enumerate(buffers):
+            uses = [i for i, argument in enumerate(launch.arguments) if argument is buffer]
+            assert uses, "a binding passes on the buffers that it was given"
+            self._pointers[uses] = ctypes.addressof(self._slots) + 8 * slot
+
+    def on(self, addresses: list[Any]) -> None:
+        self._slots[:] = addresses
+        if status := self._launch(self.config, self.function, self._address, 0)[0]:
+            check("cuLaunchKernelEx", status)
 
 
 def _value(argument: Argument) -> Array:

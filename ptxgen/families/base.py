@@ -56,6 +56,7 @@ class Checked:
     not_run: tuple[str, ...] = ()
     details: str = ""
     facts: Mapping[str, Any] = field(default_factory=dict)
+    compared: bool = True  # False where there was no expected result, which is no pass
 
 
 @dataclass(frozen=True)

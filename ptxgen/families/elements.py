@@ -33,6 +33,11 @@ class Element:
     def is_float(self) -> bool:
         return "f" in self.name
 
+    def holds(self, value: float) -> bool:
+        if self.is_float:
+            return True
+        return isinstance(value, int) and np.iinfo(self.dtype).min <= value <= np.iinfo(self.dtype).max
+
     def random(self, rng: np.random.Generator, count: int) -> Array:
         """Floats from a normal distribution, and integers of any bit pattern."""
         if self.is_float:

@@ -26,6 +26,7 @@ class Entry:
     shared_bytes: int | str = 0
     cluster: int | None = None
     cooperative: bool = False
+    registers: int | None = None  # what ptxas must give each thread, for `setmaxnreg` budgets to add up
 
     def to_json(self) -> dict[str, Any]:
         return {

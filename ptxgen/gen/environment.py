@@ -6,7 +6,7 @@ import functools
 import re
 import textwrap
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ COLUMNS = 100
 _CONTINUED = "\x1f"
 
 
-def render(template: str, target: Target, *, folder: Path | None = None, **values: object) -> str:
+def render(template: str, target: Target, /, *, folder: Path | None = None, **values: object) -> str:
     """Render one of ours, or one in the user's `folder`. An error names the template's file and line."""
     try:
         text = _environment(folder).get_template(template).render(target=target, **values)
@@ -36,10 +36,18 @@ def render(template: str, target: Target, *, folder: Path | None = None, **value
     return re.sub(r"\n{3,}", "\n\n", "\n".join(_indented(text))).strip("\n") + "\n"
 
 
-def render_point(template: str, point: Point[Any], *, folder: Path | None = None, **values: object) -> str:
+def render_point(template: str, point: Point[Any], /, **values: object) -> str:
     """As `render`, with `name`, `family` and every key of the point as variables."""
-    own = {"name": point.name, "family": point.family, **dict(point.parameters)}
-    return render(template, point.target, folder=folder, **(own | values))
+    own: dict[str, Any] = {"name": point.name, "family": point.family, **dict(point.parameters)}
+    return render(template, point.target, **{**own, **values})
+
+
+def evaluate(expression: str, names: Mapping[str, object]) -> object:
+    """The value of one Jinja expression, in the same sandbox."""
+    value = _environment(None).compile_expression(expression, undefined_to_none=False)(names)
+    if isinstance(value, jinja2.Undefined):
+        str(value)  # raises, and names what is missing
+    return value
 
 
 @functools.cache
@@ -54,6 +62,7 @@ def _environment(folder: Path | None) -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.globals.update(asm=_asm, supports=_supports, require=_require)
+    environment.globals.update(min=min, max=max, ceil_div=lambda a, b: -(-a // b))
     environment.filters.update(comment=_comment)
     return environment
 
@@ -92,6 +101,8 @@ def _comment(text: object, lead: str = "", indent: int = 0) -> str:
 def _indented(text: str) -> Iterator[str]:
     for line in text.split("\n"):
         margin = line[: len(line) - len(line.lstrip(" \t"))]
+        if line.lstrip().startswith("#pragma unroll"):
+            line = line.lstrip()
         yield line.rstrip().replace(_CONTINUED, "\n" + margin)
 
 

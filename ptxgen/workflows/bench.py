@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from ptxgen.backend import Binary
-from ptxgen.cuda.compiler import compile_all
+from ptxgen.cuda.compiler import compile_all, toolkit
 from ptxgen.errors import LaunchError
 from ptxgen.families.base import Case, Mismatch
 from ptxgen.worker import Worker, WorkerDied
@@ -44,6 +44,7 @@ class Bench:
     """The GPU, in a child process that is replaced when a kernel spoils it."""
 
     def __init__(self) -> None:
+        toolkit()
         self._worker = Worker()
         self.device = self._worker.call(describe_gpu, timeout=TIMEOUT_S)
 
@@ -76,7 +77,7 @@ class Bench:
             return self._worker.call(_measure, kernel, binary, rounds, baselines, timeout=TIMEOUT_S)
         except WorkerDied as death:
             raise LaunchError(f"the benchmark {death}") from None
-        except (LaunchError, Mismatch):
+        except LaunchError:
             self._worker.stop()
             raise
 

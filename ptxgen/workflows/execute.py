@@ -77,4 +77,4 @@ def outcome_of(check: Callable[[], Checked]) -> Outcome:
         return Outcome("failed", str(error))
     except UnavailableError as error:
         return Outcome("skipped", str(error))
-    return Outcome("passed", checked.summary, checked)
+    return Outcome("passed" if checked.compared else "skipped", checked.summary, checked)

@@ -53,6 +53,11 @@ class Generated:
             raise CompileError(
                 dropped[0], path=built.name, help="give the kernel __launch_bounds__(threads, 1)"
             )
+        for entry in self.code.entries:
+            given = -(-built.registers.get(entry.name, 0) // 8) * 8  # the hardware hands them out in eights
+            if entry.registers not in (None, given):
+                problem = f"ptxas gave {given} registers, but the setmaxnreg budgets need {entry.registers}"
+                raise CompileError(problem, path=built.name, help="choose another `blocks_per_sm`")
         return built
 
 

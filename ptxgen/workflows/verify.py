@@ -66,7 +66,7 @@ def _check(kernel: Generated, binary: Binary, verifier: Verifier, seed: int) -> 
         span = Span(kernel.point.path or binary.name, kernel.point.lines.get("name", 1))
         wrong = Diagnostic("wrong-result", "correctness", "error", f"{kernel.stem}: {outcome.message}", span)
         return replace(outcome, verification=Verification("fault", (wrong,)))
-    if outcome.status == "skipped" or verification.verdict == "unknown":
-        why = outcome.message if outcome.status == "skipped" else "nothing was launched"
+    if outcome.checked is None or verification.verdict == "unknown":
+        why = outcome.message if outcome.checked is None else "nothing was launched"
         return Outcome("skipped", why, verification=Verification("unknown", reasons=(Note(why),)))
     return replace(outcome, message=f"{outcome.message}; verified", verification=verification)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -40,8 +39,12 @@ def kernel_parameters(element: Element) -> tuple[Parameter, ...]:
     )
 
 
-def bind_elementwise(job: Job[Any, Backend], grid_for: Callable[[int], int]) -> Binding:
-    """Bind `kernel(y, x)`. `grid_for` gives the blocks for a length."""
+def grid_contract(blocks: int | None, per_block: int) -> int | str:
+    return blocks or f"any; max(1, ceil(n / {per_block})) is fastest"
+
+
+def bind_elementwise(job: Job[Any, Backend], *, per_block: int) -> Binding:
+    """Bind `kernel(y, x)`. Unless the spec fixes the blocks, each gets `per_block` elements."""
     element, (entry,) = job.parameters.element, job.code.entries
     assert isinstance(entry.block, int) and isinstance(entry.shared_bytes, int)
     block, shared_bytes = entry.block, entry.shared_bytes
@@ -50,7 +53,7 @@ def bind_elementwise(job: Job[Any, Backend], grid_for: Callable[[int], int]) -> 
         count = x.size // element.size
         if y.size != x.size:
             raise ValueError(f"`y` has {y.size // element.size} elements, but `x` has {count}")
-        grid = max(1, min(grid_for(count), LARGEST_GRID))
+        grid = job.parameters.blocks or max(1, min(-(-count // per_block), LARGEST_GRID))
         return Launch(
             job.binary, entry.name, grid, block, [y, x, np.uint64(count)], shared_bytes=shared_bytes
         )

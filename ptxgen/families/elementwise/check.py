@@ -14,7 +14,7 @@ from ptxgen.families.base import Binding, Checked, Job, expect_equal
 class Trial(NamedTuple):
     """Offsets are in elements, past an aligned address. A `grid` of None is the kernel's own choice."""
 
-    count: int
+    length: int
     x_offset: int = 0
     y_offset: int = 0
     grid: int | None = None
@@ -25,16 +25,16 @@ def check_elementwise(job: Job[Any, Backend], binding: Binding, *, tile: int, st
     """`tile` is the elements that a block moves in one stage."""
     trials = _trials(tile, stages, job.simulated)
     element, backend = job.parameters.element, job.backend
-    inputs = element.random(job.rng, max(trial.count for trial in trials))
+    inputs = element.random(job.rng, max(trial.length for trial in trials))
     expected = _reference(job, inputs)
     for trial in trials:
-        x = upload(backend, inputs[: trial.count], misalign=trial.x_offset * element.size)
+        x = upload(backend, inputs[: trial.length], misalign=trial.x_offset * element.size)
         y = x if trial.in_place else backend.allocate(x.size, misalign=trial.y_offset * element.size)
         launch = binding.launch(y, x)
         backend.launch(replace(launch, grid=trial.grid or launch.grid))
-        expect_equal(backend.read(y, element.dtype), expected[: trial.count], f"y in {trial}")
+        expect_equal(backend.read(y, element.dtype), expected[: trial.length], f"y in {trial}")
         if not trial.in_place:
-            expect_equal(backend.read(x, element.dtype), inputs[: trial.count], f"x after {trial}")
+            expect_equal(backend.read(x, element.dtype), inputs[: trial.length], f"x after {trial}")
             backend.free(y)
         backend.free(x)
     return Checked(f"{len(trials)} launches of up to {inputs.size:,} elements")

@@ -1,12 +1,10 @@
 """The Triton baseline. Triton reads a kernel's source from its module, so it has one of its own."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
 
-def _multiply_add(y: Any, x: Any, count: Any, tile: tl.constexpr) -> None:
+def _multiply_add(y: tl.tensor, x: tl.tensor, count: tl.tensor, tile: tl.constexpr) -> None:
     indices = tl.program_id(0) * tile + tl.arange(0, tile)
     inside = indices < count
     tl.store(y + indices, 6.9 * tl.load(x + indices, mask=inside) + 4.2, mask=inside)

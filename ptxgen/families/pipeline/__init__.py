@@ -10,10 +10,16 @@ from pydantic import Field
 from ptxgen.backend import Backend
 from ptxgen.cuda.gpu import Gpu
 from ptxgen.families.base import Binding, Case, Checked, Family, Job
-from ptxgen.families.elementwise import Blocks, Elementwise, bind_elementwise, kernel_parameters
+from ptxgen.families.elementwise import (
+    Blocks,
+    Elementwise,
+    bind_elementwise,
+    grid_contract,
+    kernel_parameters,
+)
 from ptxgen.families.elementwise.bench import MIB, elementwise_cases
 from ptxgen.families.elementwise.check import check_elementwise
-from ptxgen.families.shared_memory import STATIC_LIMIT, shared_limit
+from ptxgen.families.shared_memory import STATIC_LIMIT, require_shared
 from ptxgen.gen.code import Code, Entry
 from ptxgen.gen.environment import render_point
 from ptxgen.gen.parameters import Point, Refusal, Threads
@@ -22,7 +28,7 @@ from ptxgen.ptx.builder import supports
 
 class Pipeline(Elementwise):
     load: Literal["async", "direct"] = "async"
-    """`async` copies through shared memory. `direct` loads into registers, and is the fallback before sm_80."""
+    """`async` copies through shared memory. `direct`, the fallback before sm_80, loads into registers."""
 
     copy_bytes: Literal[4, 8, 16] = 16
     """Bytes in one copy or load."""
@@ -31,7 +37,7 @@ class Pipeline(Elementwise):
     """`cg` bypasses the L1 and needs 16-byte copies. By default, `cg` where it is possible."""
 
     stages: Annotated[int, Field(ge=1, le=8)] | None = None
-    """Copies in flight for each thread. By default 2, or 4 where `blocks` is set."""
+    """Copies in flight for each thread. By default 1, or 4 where `blocks` is set."""
 
     threads: Threads | None = None
     """Threads in a block. By default 128, or 1,024 where `blocks` is set."""
@@ -48,7 +54,7 @@ class _Shape(NamedTuple):
 
 def _shape(parameters: Pipeline) -> _Shape:
     """A few blocks must each keep an SM busy alone. A full grid does best with small, short-lived ones."""
-    stages, threads = (4, 1024) if parameters.blocks else (2, 128)
+    stages, threads = (4, 1024) if parameters.blocks else (1, 128)
     stages, threads = parameters.stages or stages, parameters.threads or threads
     return _Shape(stages, threads, threads * parameters.copy_bytes // parameters.element.size)
 
@@ -62,16 +68,11 @@ def _generate(point: Point[Pipeline]) -> Code:
         load = "direct"
         fallbacks.append(f"{point.target} has no cp.async, so the kernel loads directly into registers")
     ring_bytes = stages * threads * parameters.copy_bytes if load == "async" else 0
-    if ring_bytes > shared_limit(point.target):
-        raise Refusal(
-            f"the ring needs {ring_bytes} bytes of shared memory, and a block has {shared_limit(point.target)}",
-            key="stages",
-            help="use fewer stages or threads",
-        )
+    require_shared(ring_bytes, point.target, key="stages", help="use fewer stages or threads")
     entry = Entry(
         point.name,
         kernel_parameters(parameters.element),
-        grid=parameters.blocks or f"any; max(1, ceil(n / {tile * stages})) is fastest",
+        grid=grid_contract(parameters.blocks, tile * stages),
         block=threads,
         shared_bytes=ring_bytes if ring_bytes > STATIC_LIMIT else 0,
     )
@@ -103,9 +104,7 @@ def _refuse_impossible_copies(parameters: Pipeline) -> None:
 
 def _bind(job: Job[Pipeline, Backend]) -> Binding:
     shape = _shape(job.parameters)
-    return bind_elementwise(
-        job, lambda count: job.parameters.blocks or -(-count // (shape.tile * shape.stages))
-    )
+    return bind_elementwise(job, per_block=shape.tile * shape.stages)
 
 
 def _check(job: Job[Pipeline, Backend]) -> Checked:

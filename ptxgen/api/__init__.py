@@ -1,0 +1,1 @@
+"""Specs and kernels for Python programs. Import these from `ptxgen` itself."""

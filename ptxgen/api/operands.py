@@ -1,0 +1,52 @@
+"""Checking what a caller passes against what the kernel takes."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from ptxgen.api.arrays import View
+from ptxgen.backend import Buffer
+from ptxgen.families.base import Operand
+
+_WORD = 4
+
+
+def checked(operand: Operand, given: Any, view: View | None) -> Buffer | np.generic:
+    """`view` is None where a number was given."""
+    if operand.role == "scalar":
+        return _as_scalar(operand, given)
+    if view is None:
+        raise TypeError(f"`{operand.name}` must be an array, not {given!r}")
+    return _as_buffer(operand, view)
+
+
+def _as_buffer(operand: Operand, view: View) -> Buffer:
+    name = f"`{operand.name}`"
+    if not view.on_gpu:
+        raise ValueError(f"{name} is not on a GPU")
+    if operand.dtype is not None and view.dtype != operand.dtype.name:
+        raise TypeError(f"{name} must be {operand.dtype.name}, not {view.dtype}")
+    if not view.contiguous:
+        raise ValueError(f"{name} must be contiguous, in row-major order")
+    if operand.role == "output" and not view.writable:
+        raise ValueError(f"{name} is read-only, and the kernel writes it")
+    if view.address % (alignment := _WORD if operand.dtype is None else operand.dtype.itemsize):
+        raise ValueError(f"{name} must be aligned to {alignment} bytes")
+    return Buffer(view.address, view.size)
+
+
+def _as_scalar(operand: Operand, value: Any) -> np.generic:
+    assert operand.dtype is not None
+    whole = operand.dtype.kind in "iu"
+    kind: type = numbers.Integral if whole else numbers.Real
+    if not issubclass(type(value), kind):
+        raise TypeError(
+            f"`{operand.name}` must be {'an integer' if whole else 'a number'}, not {value!r:.40}"
+        )
+    if whole and not np.iinfo(operand.dtype).min <= int(value) <= np.iinfo(operand.dtype).max:
+        raise ValueError(f"`{operand.name}` is {value}, which does not fit {operand.dtype.name}")
+    scalar: np.generic = operand.dtype.type(value)
+    return scalar

@@ -1,0 +1,63 @@
+"""Working inside the caller's CUDA context, beside its streams and graphs."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from ptxgen.backend import Device
+from ptxgen.cuda.driver import api, call, check, describe
+
+
+def current() -> int:
+    """Zero where the thread has none."""
+    status, context = api().cuCtxGetCurrent()
+    if status:
+        check("cuCtxGetCurrent", status)
+    return int(context)
+
+
+def ensure(ordinal: int = 0) -> None:
+    """A thread without a context gets the one that CUDA's runtime, and so every framework, uses."""
+    if not current():
+        call("cuCtxSetCurrent", call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", ordinal)))
+
+
+def current_device() -> Device:
+    return describe(call("cuCtxGetDevice") if current() else call("cuDeviceGet", 0))
+
+
+def device_of(address: int) -> int:
+    status, ordinal = api().cuPointerGetAttribute(
+        api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address
+    )
+    if status:
+        raise ValueError(f"the address {address:#x} is not in GPU memory")
+    return int(ordinal)
+
+
+@contextlib.contextmanager
+def entered(context: int) -> Iterator[None]:
+    call("cuCtxPushCurrent", context)
+    try:
+        yield
+    finally:
+        call("cuCtxPopCurrent")
+
+
+@contextlib.contextmanager
+def outside_capture() -> Iterator[None]:
+    """Allow loading and allocating, which would otherwise spoil a graph that is being captured."""
+    relaxed = api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    before = call("cuThreadExchangeStreamCaptureMode", relaxed)
+    try:
+        yield
+    finally:
+        call("cuThreadExchangeStreamCaptureMode", before)
+
+
+def order_streams(first: int, then: int) -> None:
+    event = call("cuEventCreate", api().CUevent_flags.CU_EVENT_DISABLE_TIMING)
+    call("cuEventRecord", event, first)
+    call("cuStreamWaitEvent", then, event, 0)
+    call("cuEventDestroy", event)

@@ -1,0 +1,25 @@
+"""Every block publishes a payload, and collects all the others into shared memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ptxgen.families.allgather.bench import cases
+from ptxgen.families.allgather.generate import generate
+from ptxgen.families.allgather.launch import bind, check
+from ptxgen.families.allgather.parameters import AllGather
+from ptxgen.families.base import Family
+from ptxgen.gen.parameters import Point
+
+
+def _search(point: Point[AllGather]) -> Mapping[str, Sequence[Any]]:
+    """`sentinel` restricts the data, so it is tried only where the spec names it."""
+    return {
+        "protocol": ("tag", "flag", "barrier"),
+        "slot_bytes": (32, 64, 128),
+        "delay_cycles": (0, 100, 200, 250, 300, 350, 400, 450, 500, 800, 1200),
+    }
+
+
+FAMILY = Family(AllGather, generate, check, bind, cases, _search)

@@ -1,0 +1,57 @@
+"""Cycles for one round, beside the usual hand-written ways."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ptxgen.backend import Launch, upload
+from ptxgen.cuda.gpu import Gpu
+from ptxgen.families.allgather.generate import template_values
+from ptxgen.families.allgather.launch import grid_of, random_payloads, shape
+from ptxgen.families.allgather.parameters import AllGather
+from ptxgen.families.base import Case, Job, expect_equal
+
+_ROUNDS = 2000
+
+
+def cases(job: Job[AllGather, Gpu]) -> Iterator[Case]:
+    values, empty = template_values(job.point), shape(job)
+    layout, blocks = values["layout"], grid_of(empty)
+    build = functools.cache(lambda file: job.compile(f"allgather/{file}.cu.j2", **values))
+    vectors = blocks * -(-layout.payload_words // 4)
+
+    def generated() -> float:
+        launch = replace(empty, binary=build("harness"), entry="generated")
+        return _cycles(job, launch, layout.workspace_bytes(blocks))
+
+    def baseline(entry: str, arrays: int) -> float:
+        threads = min(-(-vectors // 32) * 32, 1024)
+        shared_bytes = arrays * empty.shared_bytes
+        launch = Launch(build("baselines"), entry, blocks, threads, (), None, shared_bytes, cooperative=True)
+        return _cycles(job, launch, 16 * vectors * (_ROUNDS + 1))
+
+    baselines = {"grid barrier": functools.partial(baseline, "grid_barrier", 1)}
+    if 2 * empty.shared_bytes <= job.backend.device.shared_bytes_per_block:
+        baselines["packed volatile"] = functools.partial(baseline, "packed_volatile", 2)
+    yield Case(f"{job.parameters.payload_bytes} bytes, {blocks} blocks", "cycles", generated, baselines)
+
+
+def _cycles(job: Job[AllGather, Gpu], launch: Launch, workspace_bytes: int) -> float:
+    """The slowest block's cycles for a round. Payloads move one block along in each, which is checked."""
+    gpu, blocks = job.backend, grid_of(launch)
+    (first,) = random_payloads(job, 1, blocks)
+    first[first == 0] = job.parameters.sentinel ^ 0x5555  # the packed baseline cannot carry a zero
+    buffers = upload(gpu, first), gpu.allocate(8 * blocks), gpu.allocate(workspace_bytes, fill=0)
+    payloads, cycles, workspace = buffers
+    gpu.launch(replace(launch, arguments=[payloads, cycles, np.uint32(_ROUNDS), workspace]))
+    expect_equal(
+        gpu.read(payloads, np.uint32), np.roll(first, -_ROUNDS, axis=0), f"payloads of {launch.entry}"
+    )
+    slowest = gpu.read(cycles, np.int64).max()
+    for buffer in buffers:
+        gpu.free(buffer)
+    return float(slowest) / _ROUNDS

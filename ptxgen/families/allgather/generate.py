@@ -1,0 +1,71 @@
+from __future__ import annotations
+
+from typing import Any
+
+from ptxgen.families.allgather.layout import Layout, layout_of
+from ptxgen.families.allgather.parameters import AllGather
+from ptxgen.families.shared_memory import require_shared
+from ptxgen.gen.code import Code, Entry, Parameter
+from ptxgen.gen.environment import render_point
+from ptxgen.gen.parameters import Point, Refusal
+from ptxgen.ptx.builder import supports
+
+LARGEST_CLUSTER = 16
+
+
+def generate(point: Point[AllGather]) -> Code:
+    values = template_values(point)
+    _refuse_impossible(point, values["layout"])
+    entry = _entry(point.name, values["layout"], clustered=values["scope"] == "cluster")
+    return Code(
+        render_point("allgather/kernel.cu.j2", point, entry=entry, **values),
+        (entry,),
+        header=render_point("allgather/header.cuh.j2", point, entry=entry, **values),
+        fallbacks=tuple(values["fallbacks"]),
+    )
+
+
+def template_values(point: Point[AllGather]) -> dict[str, Any]:
+    layout, scope, fallbacks = layout_of(point.parameters, point.target), point.parameters.scope, []
+    if scope == "cluster" and not supports("fence.acq_rel.cluster;", point.target):
+        scope = "gpu"
+        fallbacks.append(f"{point.target} has no clusters, so the scope is gpu and the launch cooperative")
+    if point.parameters.payload_bytes % 4:
+        fallbacks.append(f"payloads move as whole words, so each takes {4 * layout.payload_words} bytes")
+    return {"layout": layout, "scope": scope, "fallbacks": fallbacks}
+
+
+def _refuse_impossible(point: Point[AllGather], layout: Layout) -> None:
+    if not supports("fence.acq_rel.gpu;", point.target):
+        raise Refusal("the PTX memory model begins at sm_70", key="arch", help="use sm_70 or later")
+    if point.parameters.scope == "cluster" and (layout.blocks or 0) > LARGEST_CLUSTER:
+        raise Refusal(
+            f"a cluster holds at most {LARGEST_CLUSTER} blocks",
+            key="blocks",
+            help='use fewer blocks, or `scope = "gpu"`',
+        )
+    gathered = 4 * layout.payload_words * (layout.blocks or 1)
+    require_shared(gathered, point.target, key="blocks", help="use fewer blocks or a smaller payload")
+
+
+def _entry(name: str, layout: Layout, *, clustered: bool) -> Entry:
+    words = layout.payload_words
+    workspace = (
+        f"{name}_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + "
+        f"{layout.buffers * layout.slot_bytes} * grid bytes, 128-byte aligned and zeroed once. "
+        "Keep it for later launches of the same grid, one at a time."
+    )
+    return Entry(
+        name,
+        (
+            Parameter("views", "unsigned*", f"[rounds][grid][grid][{words}]: what each block gathered"),
+            Parameter("payloads", "const unsigned*", f"[rounds][grid][{words}]: what each block publishes"),
+            Parameter("rounds", "unsigned", "any number"),
+            Parameter("workspace", "void*", workspace),
+        ),
+        grid=layout.blocks or "one block for each SM, or any number that can be resident",
+        block=layout.threads,
+        shared_bytes=4 * words * layout.blocks if layout.blocks else f"{4 * words} * grid",
+        cluster=layout.blocks if clustered else None,
+        cooperative=not clustered,
+    )

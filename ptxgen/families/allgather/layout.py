@@ -1,0 +1,80 @@
+"""How a payload is cut into pieces, and where they lie in the workspace."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from ptxgen.families.allgather.parameters import AllGather
+from ptxgen.ptx.targets import Target
+
+CLUSTER_BLOCKS = 8
+_DELAY_CYCLES = {"tag": 350, "sentinel": 1000, "flag": 1200, "barrier": 800}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A piece is one access of `piece_words`, of which `data_words` are payload."""
+
+    payload_words: int
+    pieces: int
+    piece_words: int
+    data_words: int
+    slot_bytes: int
+    buffers: int
+    blocks: int | None
+    threads: int
+    batch: int
+    delay_cycles: int
+
+    def header_bytes(self, blocks: int) -> int:
+        """Each block's round number, then a line for the barrier's count."""
+        return _round_up(4 * blocks, 128) + 128
+
+    def workspace_bytes(self, blocks: int) -> int:
+        return self.header_bytes(blocks) + self.buffers * blocks * self.slot_bytes
+
+
+def layout_of(parameters: AllGather, target: Target) -> Layout:
+    protocol, words = parameters.protocol, -(-parameters.payload_bytes // 4)
+    pieces, piece_words, data_words = _cut(words, protocol, (parameters.scalar_bits or 128) // 32)
+    blocks = parameters.blocks or (CLUSTER_BLOCKS if parameters.scope == "cluster" else None)
+    polled = pieces * (blocks or _most_multiprocessors(target))
+    threads = parameters.threads or min(_round_up(polled, 32), 1024)
+    in_hardware = protocol == "barrier" and parameters.scope == "cluster" and target.number >= 90
+    delay = parameters.delay_cycles
+    if delay is None:  # a cluster's blocks are too near each other to gain from one
+        delay = 0 if parameters.scope == "cluster" else _DELAY_CYCLES[protocol]
+    return Layout(
+        payload_words=words,
+        pieces=pieces,
+        piece_words=piece_words,
+        data_words=data_words,
+        slot_bytes=_round_up(4 * (pieces * piece_words + (protocol == "flag")), parameters.slot_bytes or 64),
+        # A sentinel needs three: one to read, one to fill and one to empty. Four divide 2^32.
+        buffers=4 if protocol == "sentinel" else 2,
+        blocks=blocks,
+        threads=threads,
+        batch=min(-(-polled // threads), 4),
+        delay_cycles=0 if in_hardware else delay,
+    )
+
+
+def _cut(words: int, protocol: str, widest: int) -> tuple[int, int, int]:
+    """The fewest pieces, shared out evenly, each in the narrowest access that holds it."""
+    if protocol in ("flag", "barrier"):
+        width = math.gcd(words, 4)
+        return words // width, width, width
+    tag = protocol == "tag"
+    pieces = -(-words // (widest - tag))
+    data_words = -(-words // pieces)
+    return pieces, next(width for width in (1, 2, 4) if width >= data_words + tag), data_words
+
+
+def _most_multiprocessors(target: Target) -> int:
+    """Of the largest chip of each generation. A larger grid is slower, but still right."""
+    return 192 if target.number >= 120 else 160 if target.number >= 100 else 144
+
+
+def _round_up(value: int, step: int) -> int:
+    return -(-value // step) * step

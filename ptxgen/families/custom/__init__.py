@@ -1,0 +1,20 @@
+"""Your own template, with the same asm builder, checks and benchmarks as ours."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ptxgen.families.base import Family
+from ptxgen.families.custom.generate import generate
+from ptxgen.families.custom.launch import bind, cases, check
+from ptxgen.families.custom.parameters import Custom
+from ptxgen.gen.parameters import Point
+
+
+def _search(point: Point[Custom]) -> Mapping[str, Sequence[Any]]:
+    """Only the spec knows which values are worth trying, and it lists them."""
+    return {f"axes.{name}": (point.parameters.axes[name],) for name in point.parameters.speed_axes}
+
+
+FAMILY = Family(Custom, generate, check, bind, cases, _search)

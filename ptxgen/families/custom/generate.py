@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+import re
+
+from ptxgen.families.custom import formulas
+from ptxgen.families.custom.parameters import Argument, Custom
+from ptxgen.families.elements import ELEMENTS
+from ptxgen.gen.code import Code, Entry, Parameter
+from ptxgen.gen.environment import render
+from ptxgen.gen.parameters import Point, Refusal
+
+_TAKEN = {
+    "name",
+    "target",
+    "targets",
+    "folder",
+    "entry",
+    "elements",
+    "timeout_ms",
+    "multiprocessors",
+    "grid",
+    "block",
+}
+_TAKEN |= {"asm", "supports", "require", "ceil_div", "min", "max", "template"}
+_SOME_MULTIPROCESSORS = 100
+
+
+def generate(point: Point[Custom]) -> Code:
+    parameters = point.parameters
+    _check_names(parameters)
+    _check_formulas(parameters)
+    path = point.folder / parameters.template
+    if not path.is_file():
+        raise Refusal(f"cannot find {path}", key="template", help="give the path from the spec's folder")
+    entry = Entry(
+        point.name,
+        tuple(map(_parameter, parameters.arguments)),
+        grid=_if_constant(parameters.grid, parameters),
+        block=_if_constant(parameters.block, parameters),
+        shared_bytes=_if_constant(parameters.shared_bytes, parameters),
+        cluster=parameters.cluster,
+        cooperative=parameters.cooperative,
+    )
+    values: dict[str, object] = {**parameters.axes, "name": point.name, "timeout_ms": parameters.timeout_ms}
+    values |= {"entry": entry, "elements": ELEMENTS}
+    source = render(path.name, point.target, folder=path.parent, **values)
+    if not re.search(rf"\b{point.name}\s*\(", source):
+        raise Refusal(
+            f"the template defines no kernel `{point.name}`",
+            key="template",
+            help='write `extern "C" __global__ void {{ name }}(...)`',
+        )
+    return Code(source, (entry,))
+
+
+def _check_names(parameters: Custom) -> None:
+    seen = set(_TAKEN)
+    named = [(name, "axes") for name in parameters.axes]
+    for name, key in [*named, *((argument.name, "arguments") for argument in parameters.arguments)]:
+        if name in seen:
+            raise Refusal(f"the name `{name}` is already in use", key=key, help="choose another")
+        seen.add(name)
+    for name in parameters.speed_axes:
+        if name not in parameters.axes:
+            raise Refusal(f"`{name}` is not an axis", key="speed_axes", help="name keys of `axes`")
+    if parameters.reference is not None and not re.fullmatch(r".+\.py:\w+", parameters.reference):
+        raise Refusal("the reference names no function", key="reference", help="write `file.py:function`")
+
+
+def _check_formulas(parameters: Custom) -> None:
+    """Try them all now, so that `gen` finds a mistake that `run` would."""
+    for argument in parameters.arguments:
+        needed, spare = ("value", "count") if argument.role == "scalar" else ("count", "value")
+        if getattr(argument, needed) is None or getattr(argument, spare) is not None:
+            problem = f"the {argument.role} `{argument.name}` needs a `{needed}` and no `{spare}`"
+            raise Refusal(problem, key="arguments", help="an array has a `count`, and a scalar a `value`")
+    for simulated in (False, True):
+        values = formulas.scalars(parameters, _SOME_MULTIPROCESSORS, simulated=simulated)
+        formulas.shape(parameters, _SOME_MULTIPROCESSORS, values)
+
+
+def _if_constant(formula: int | str, parameters: Custom) -> int | str:
+    try:
+        return formulas.size(formula, parameters.axes, "")
+    except Refusal:
+        for name, value in parameters.axes.items():
+            formula = re.sub(rf"\b{name}\b", repr(value).replace("\\", r"\\"), str(formula))
+        return formula
+
+
+def _parameter(argument: Argument) -> Parameter:
+    storage = ELEMENTS[argument.type].storage
+    if argument.role == "scalar":
+        return Parameter(argument.name, storage)
+    pointer = f"const {storage}*" if argument.role == "input" else f"{storage}*"
+    return Parameter(argument.name, pointer, f"{argument.role}, [{argument.count}]")

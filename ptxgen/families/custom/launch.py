@@ -1,0 +1,144 @@
+"""Calling, checking and timing a user's kernel."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ptxgen.backend import POISON, Array, Backend, Buffer, Launch, upload
+from ptxgen.cuda import timing
+from ptxgen.cuda.gpu import Gpu
+from ptxgen.cuda.launch import Prepared
+from ptxgen.errors import UnavailableError
+from ptxgen.families.base import Binding, Case, Checked, Job, Mismatch, Operand, expect_equal
+from ptxgen.families.custom import formulas
+from ptxgen.families.custom.parameters import Argument, Custom
+from ptxgen.families.custom.reference import expected_outputs
+from ptxgen.families.elements import ELEMENTS, Element
+from ptxgen.gen.parameters import Refusal
+
+
+def bind(job: Job[Custom, Backend]) -> Binding:
+    """Bind the kernel with its own parameters. The caller clears the `zeroed` ones."""
+    parameters = job.parameters
+
+    def launch(*operands: Any) -> Launch:
+        given = dict(zip((argument.name for argument in parameters.arguments), operands, strict=True))
+        shape = _shape(job, {name: value for name, value in given.items() if not isinstance(value, Buffer)})
+        for argument in _arrays(parameters):
+            has, needs = (
+                given[argument.name].size // ELEMENTS[argument.type].size,
+                shape.counts[argument.name],
+            )
+            if has < needs:
+                raise ValueError(f"`{argument.name}` has {has} elements, but {argument.count} is {needs}")
+        return Launch(
+            job.binary,
+            job.point.name,
+            shape.grid,
+            shape.block,
+            operands,
+            parameters.cluster,
+            shape.shared_bytes,
+            parameters.cooperative,
+        )
+
+    return Binding(tuple(map(_operand, parameters.arguments)), launch)
+
+
+def check(job: Job[Custom, Backend]) -> Checked:
+    parameters = job.parameters
+    scalars, inputs, buffers = _operands(job)
+    launch = bind(job).launch(*({**scalars, **buffers}[argument.name] for argument in parameters.arguments))
+    job.backend.launch(launch)
+    shape = f"{launch.grid} blocks of {launch.block} threads"
+    if parameters.reference is None:
+        return Checked(f"ran on {shape}, but the spec has no `reference` to compare with", compared=False)
+    outputs = {a.name: ELEMENTS[a.type] for a in parameters.arguments if a.role in ("output", "inout")}
+    known = formulas.known(parameters, job.backend.device.multiprocessors, scalars) | inputs
+    for name, expected in expected_outputs(job.point, known, list(outputs)).items():
+        got = job.backend.read(buffers[name], outputs[name].dtype)
+        _compare(got, expected.ravel(), name, outputs[name], parameters.tolerance)
+    return Checked(f"{', '.join(outputs)} right on {shape}")
+
+
+def cases(job: Job[Custom, Gpu]) -> Iterator[Case]:
+    """Beside a device copy that moves as many bytes as the kernel's inputs and outputs hold."""
+    gpu, binding, arguments = job.backend, bind(job), job.parameters.arguments
+
+    def one_set() -> tuple[int, functools.partial[None]]:
+        scalars, _, buffers = _operands(job)
+        launch = gpu.prepare(binding.launch(*({**scalars, **buffers}[a.name] for a in arguments)))
+        zeroed = [buffers[a.name] for a in arguments if a.role == "zeroed"]
+        passes = {"input": 1, "output": 1, "inout": 2}
+        moved = sum(buffers[a.name].size * passes[a.role] for a in arguments if a.role in passes)
+        return moved, functools.partial(_clear_and_launch, gpu, zeroed, launch)
+
+    moved, first = one_set()
+    work = [first, *(one_set()[1] for _ in range(timing.rotation(gpu, moved) - 1))]
+
+    @functools.cache
+    def copies() -> list[functools.partial[None]]:
+        half = max(moved // 2, 1)
+        return [functools.partial(gpu.enqueue_copy, gpu.allocate(half), gpu.allocate(half)) for _ in work]
+
+    baselines = {"device copy": lambda: 1e6 * timing.seconds(gpu, copies())}
+    yield Case(f"{moved:,} bytes", "us", lambda: 1e6 * timing.seconds(gpu, work), baselines)
+
+
+def _clear_and_launch(gpu: Gpu, zeroed: list[Buffer], launch: Prepared) -> None:
+    for buffer in zeroed:
+        gpu.enqueue_fill(buffer, 0)
+    launch()
+
+
+def _operands(job: Job[Custom, Backend]) -> tuple[dict[str, np.generic], dict[str, Array], dict[str, Buffer]]:
+    """The scalars, the random inputs, and a buffer for every array."""
+    backend = job.backend
+    scalars = formulas.scalars(job.parameters, backend.device.multiprocessors, simulated=job.simulated)
+    counts, inputs, buffers = _shape(job, scalars).counts, {}, {}
+    for argument in _arrays(job.parameters):
+        name, element = argument.name, ELEMENTS[argument.type]
+        size = counts[name] * element.size
+        if size > backend.device.memory_bytes:
+            raise UnavailableError(f"`{name}` needs {size:,} bytes, more than {backend.device.name} has")
+        if argument.role in ("input", "inout"):
+            inputs[name] = element.random(job.rng, counts[name])
+            buffers[name] = upload(backend, inputs[name])
+        else:
+            buffers[name] = backend.allocate(size, fill=0 if argument.role == "zeroed" else POISON)
+    return scalars, inputs, buffers
+
+
+def _shape(job: Job[Custom, Backend], scalars: dict[str, np.generic]) -> formulas.Shape:
+    try:
+        return formulas.shape(job.parameters, job.backend.device.multiprocessors, scalars)
+    except Refusal as refusal:
+        raise job.point.error(str(refusal), key=refusal.key, help=refusal.help) from None
+
+
+def _arrays(parameters: Custom) -> list[Argument]:
+    return [argument for argument in parameters.arguments if argument.role != "scalar"]
+
+
+def _operand(argument: Argument) -> Operand:
+    role = argument.role
+    return Operand(
+        argument.name, ELEMENTS[argument.type].dtype, role if role in ("input", "scalar") else "output"
+    )
+
+
+def _compare(got: Array, expected: Array, name: str, element: Element, tolerance: float) -> None:
+    if not (element.is_float and tolerance) or got.shape != expected.shape:
+        expect_equal(got, expected.astype(element.dtype), name)
+        return
+    got, expected = got.astype(np.float64), expected.astype(np.float64)
+    allowed = tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    if (wrong := np.flatnonzero(~np.isclose(got, expected, 0, allowed, equal_nan=True))).size:
+        first = wrong[0]
+        raise Mismatch(
+            f"{name}: element {first} is {got[first]}, not within {allowed:g} of {expected[first]}"
+        )

@@ -1,0 +1,67 @@
+"""`y = expr(x)`, with a producer warpgroup that feeds consumer warpgroups through a ring of mbarriers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ptxgen.backend import Backend
+from ptxgen.cuda.gpu import Gpu
+from ptxgen.families.base import Binding, Case, Checked, Family, Job
+from ptxgen.families.elementwise import bind_elementwise, grid_contract, kernel_parameters
+from ptxgen.families.elementwise.bench import MIB, elementwise_cases
+from ptxgen.families.elementwise.check import check_elementwise
+from ptxgen.families.warp_specialized.parameters import WarpSpecialized
+from ptxgen.families.warp_specialized.plan import plan_of
+from ptxgen.gen.code import Code, Entry
+from ptxgen.gen.environment import render_point
+from ptxgen.gen.parameters import Point
+
+
+def _generate(point: Point[WarpSpecialized]) -> Code:
+    parameters, plan = point.parameters, plan_of(point.parameters, point.target)
+    entry = Entry(
+        point.name,
+        kernel_parameters(parameters.element),
+        grid=grid_contract(parameters.blocks, _tile(point) * plan.stages),
+        block=plan.threads,
+        shared_bytes=plan.ring_bytes,
+        registers=plan.registers.at_launch if plan.registers else None,
+    )
+    values = {"entry": entry, "plan": plan, "element": parameters.element}
+    return Code(
+        render_point("warp_specialized/kernel.cu.j2", point, **values),
+        (entry,),
+        header=render_point("warp_specialized/header.cuh.j2", point, **values),
+        fallbacks=plan.fallbacks,
+    )
+
+
+def _tile(point: Point[WarpSpecialized]) -> int:
+    return plan_of(point.parameters, point.target).tile_bytes // point.parameters.element.size
+
+
+def _bind(job: Job[WarpSpecialized, Backend]) -> Binding:
+    return bind_elementwise(job, per_block=_tile(job.point) * job.parameters.stages)
+
+
+def _check(job: Job[WarpSpecialized, Backend]) -> Checked:
+    return check_elementwise(job, _bind(job), tile=_tile(job.point), stages=job.parameters.stages)
+
+
+def _cases(job: Job[WarpSpecialized, Gpu]) -> Iterator[Case]:
+    sizes = {"256 MiB": 256 * MIB} if job.parameters.blocks else {"1 GiB": 1024 * MIB}
+    return elementwise_cases(job, _bind(job), sizes)
+
+
+def _search(point: Point[WarpSpecialized]) -> Mapping[str, Sequence[Any]]:
+    return {
+        "consumers": (1, 2, 3),
+        "stages": (2, 3, 4, 8),
+        "packs_per_thread": (1, 2, 4, 8),
+        "store": ("plain", "bulk"),
+        "blocks_per_sm": (1,) if point.parameters.blocks else (2, 4),
+    }
+
+
+FAMILY = Family(WarpSpecialized, _generate, _check, _bind, _cases, _search)

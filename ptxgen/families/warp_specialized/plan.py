@@ -1,0 +1,101 @@
+"""Everything about the ring that follows from a spec's keys and the target."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ptxgen.families.shared_memory import require_shared
+from ptxgen.families.warp_specialized.parameters import WarpSpecialized
+from ptxgen.gen.parameters import Refusal
+from ptxgen.ptx.builder import supports
+from ptxgen.ptx.targets import Target
+
+WARPGROUP = 128
+_REGISTER_FILE = 65536
+_MOST_REGISTERS = 256
+_PRODUCER_REGISTERS = 40
+_MOST_THREADS_PER_SM = 1536  # on the smallest SMs
+
+
+class RegisterBudget(NamedTuple):
+    at_launch: int
+    producer: int
+    consumer: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    consumers: int
+    stages: int
+    tile_bytes: int
+    blocks_per_sm: int
+    bulk_loads: bool
+    bulk_stores: bool
+    registers: RegisterBudget | None
+    fallbacks: tuple[str, ...]
+
+    @property
+    def threads(self) -> int:
+        return WARPGROUP * (1 + self.consumers)
+
+    @property
+    def ring_bytes(self) -> int:
+        """The tiles, then two barriers for each, padded to the ring's alignment."""
+        return self.stages * self.tile_bytes + -(-16 * self.stages // 128) * 128
+
+
+def plan_of(parameters: WarpSpecialized, target: Target) -> Plan:
+    if not supports("cp.async.commit_group;", target):
+        raise Refusal(
+            "the ring needs mbarriers, which begin at sm_80",
+            key="arch",
+            help="use the family `pipeline` there",
+        )
+    bulk = supports("cp.async.bulk.commit_group;", target)
+    reallocates = supports("setmaxnreg.dec.sync.aligned.u32 24;", target)
+    packs, blocks_per_sm = (4, 1) if parameters.blocks else (2, 2)
+    blocks_per_sm = parameters.blocks_per_sm or blocks_per_sm
+    budget = _budget(parameters, blocks_per_sm)
+    fallbacks = []
+    if not bulk:
+        plain = ", and results leave by plain stores" if parameters.store == "bulk" else ""
+        fallbacks.append(f"{target} has no bulk copies, so the producer uses cp.async{plain}")
+    if not reallocates:
+        fallbacks.append(f"{target} has no setmaxnreg, so all warpgroups have the same registers")
+    plan = Plan(
+        consumers=parameters.consumers,
+        stages=parameters.stages,
+        tile_bytes=16 * WARPGROUP * parameters.consumers * (parameters.packs_per_thread or packs),
+        blocks_per_sm=blocks_per_sm,
+        bulk_loads=bulk,
+        bulk_stores=bulk and parameters.store != "plain",
+        registers=budget if reallocates else None,
+        fallbacks=tuple(fallbacks),
+    )
+    require_shared(plan.ring_bytes, target, key="stages", help="lower `stages` or `packs_per_thread`")
+    return plan
+
+
+def _budget(parameters: WarpSpecialized, blocks_per_sm: int) -> RegisterBudget:
+    """The warpgroups share what the block got at launch. One that asks for more waits for ever."""
+    groups = 1 + parameters.consumers
+    if (threads := WARPGROUP * groups * blocks_per_sm) > _MOST_THREADS_PER_SM:
+        raise Refusal(f"an SM may not hold {threads} threads", key="blocks_per_sm", help="use fewer")
+    at_launch = min(_REGISTER_FILE // threads // 8 * 8, _MOST_REGISTERS)
+    producer = parameters.producer_registers or _PRODUCER_REGISTERS
+    if producer > at_launch:
+        raise Refusal(
+            f"the producer starts with {at_launch} registers, and can only give some up",
+            key="producer_registers",
+            help=f"use at most {at_launch}",
+        )
+    most = min((at_launch * groups - producer) // parameters.consumers // 8 * 8, _MOST_REGISTERS)
+    consumer = parameters.consumer_registers or most
+    if not at_launch <= consumer <= most:
+        raise Refusal(
+            f"a consumer starts with {at_launch} registers, and the block's pool can raise that to {most}",
+            key="consumer_registers",
+            help=f"use {at_launch} to {most}, or leave it out",
+        )
+    return RegisterBudget(at_launch, producer, consumer)

@@ -1,0 +1,1 @@
+"""Searching the keys that affect only speed, on the user's own GPU."""

@@ -1,0 +1,96 @@
+"""What there is to search for one kernel of a spec."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ptxgen import families
+from ptxgen.cuda.driver import best_target
+from ptxgen.errors import InputError
+from ptxgen.gen.axes import Axes, expand, find_axes
+from ptxgen.gen.document import Document
+from ptxgen.gen.parameters import Point
+from ptxgen.ptx.targets import Target
+from ptxgen.workflows.spec import Generated, generate, points_of
+
+Choice = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Space:
+    """`table` is a `[[kernel]]` with one target and no axes left, but for the keys in `axes`."""
+
+    document: Document
+    table: dict[str, Any]
+    axes: Axes
+
+    @property
+    def name(self) -> str:
+        return str(self.table["name"])
+
+    def choices(self) -> list[Choice]:
+        return list(itertools.product(*self.axes.values()))
+
+    def table_for(self, choice: Choice) -> dict[str, Any]:
+        """A value of None leaves its key at the default."""
+        table = copy.deepcopy(self.table)
+        for path, value in zip(self.axes, choice, strict=True):
+            if value is not None:
+                (table[path[0]] if len(path) > 1 else table)[path[-1]] = value
+        return table
+
+    def default(self) -> Choice:
+        """What the spec gives without tuning. For a key that it lists, the first value."""
+        return tuple(
+            None if _lookup(self.table, path) is None else values[0] for path, values in self.axes.items()
+        )
+
+    def kernel(self, choice: Choice) -> Generated | None:
+        """None where the family refuses the combination."""
+        try:
+            (point,) = _points(self.document, self.table_for(choice))
+            return generate(point)
+        except InputError:
+            return None
+
+    def describe(self, choice: Choice) -> str:
+        chosen = zip(self.axes, choice, strict=True)
+        return (
+            ", ".join(f"{path[-1]} = {value}" for path, value in chosen if value is not None)
+            or "the defaults"
+        )
+
+
+def spaces_of(document: Document, table: dict[str, Any], device: Target) -> Iterator[Space]:
+    """One for each point of the axes that change the result. None if there is nothing to time or to choose.
+
+    A speed key that the spec lists is searched over that list, one that it sets stays, and one that it leaves
+    out is searched over the family's own values.
+    """
+    points = _points(document, table)
+    family = families.family(points[0].family)
+    target = best_target(points[0].targets, device)
+    if target is None or family.search is None or family.cases is None:
+        return
+    speed = {tuple(key.split(".")): list(values) for key, values in family.search(points[0]).items()}
+    listed = find_axes(family.parameters, table)
+    searched = {
+        path: listed.get(path, values)
+        for path, values in speed.items()
+        if path in listed or _lookup(table, path) is None
+    }
+    others = {path: values for path, values in listed.items() if path not in speed}
+    for suffix, keys in expand(table, others) if searched else ():
+        yield Space(document, {**keys, "name": table["name"] + suffix, "arch": str(target)}, searched)
+
+
+def _points(document: Document, table: dict[str, Any]) -> Sequence[Point[Any]]:
+    return points_of(replace(document, data={**document.data, "kernel": [table]}))
+
+
+def _lookup(table: dict[str, Any], path: tuple[str, ...]) -> Any:
+    return (table.get(path[0], {}) if len(path) > 1 else table).get(path[-1])
