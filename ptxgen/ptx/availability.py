@@ -54,7 +54,7 @@ def describe(targets: frozenset[Target]) -> str:
         missing = ALL_TARGETS - targets
         return f"a target before {min(missing)}" if missing else "any target"
     parts, left = [], set(targets)
-    for target in sorted(targets, key=lambda t: (t.number == 101, t.number, t.suffix == "a")):
+    for target in sorted(targets, key=lambda t: (t.number == 101, t.number, " fa".index(t.suffix))):
         covered = _targets(str(target))
         if target in left and covered <= targets:
             parts.append({"": "{} or later", "f": "the {} family", "a": "{}"}[target.suffix].format(target))

@@ -30,7 +30,8 @@ class Type(NamedTuple):
         if register.bits != self.bits and not (may_be_wider and register.bits > self.bits):
             return False
         untyped = "bits" in (self.kind, register.kind)
-        return untyped or self == register or (self.is_integer and register.is_integer)
+        holds_integer = register.is_integer or register.name == "f16x2"
+        return untyped or self == register or (self.is_integer and holds_integer)
 
 
 _BY_WIDTH: dict[Kind, dict[int, str]] = {

@@ -13,14 +13,89 @@ from ptxgen.ptx.scope import Scope
 from tests.ptx.oracle import REGISTER
 
 # Written out here, so that a qualifier which the table forgot is still tried.
-STRAYS = """
-    weak volatile relaxed acquire release acq_rel sc mmio cta cluster gpu sys gl global shared shared::cta
-    shared::cluster local const ca cg cs lu cv wb wt nc L1::evict_normal L1::evict_first L1::no_allocate
-    L2::evict_first L2::evict_last L2::64B L2::256B L2::cache_hint v2 v4 v8 noftz add min inc and xor cas exch
-    b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f16 f16x2 bf16 bf16x2 f32 f64 sync aligned read noinc
-""".split()
+STRAYS = [
+    "weak",
+    "volatile",
+    "relaxed",
+    "acquire",
+    "release",
+    "acq_rel",
+    "sc",
+    "mmio",
+    "cta",
+    "cluster",
+    "gpu",
+    "sys",
+    "gl",
+    "global",
+    "shared",
+    "shared::cta",
+    "shared::cluster",
+    "local",
+    "const",
+    "ca",
+    "cg",
+    "cs",
+    "lu",
+    "cv",
+    "wb",
+    "wt",
+    "nc",
+    "L1::evict_normal",
+    "L1::evict_first",
+    "L1::no_allocate",
+    "L2::evict_first",
+    "L2::evict_last",
+    "L2::64B",
+    "L2::256B",
+    "L2::cache_hint",
+    "v2",
+    "v4",
+    "v8",
+    "noftz",
+    "add",
+    "min",
+    "inc",
+    "and",
+    "xor",
+    "cas",
+    "exch",
+    "b8",
+    "b16",
+    "b32",
+    "b64",
+    "b128",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+    "s8",
+    "s16",
+    "s32",
+    "s64",
+    "f16",
+    "f16x2",
+    "bf16",
+    "bf16x2",
+    "f32",
+    "f64",
+    "sync",
+    "aligned",
+    "read",
+    "noinc",
+]
 NUMBERS = [-16, -1, 0, 1, 2, 4, 8, 12, 15, 16, 17, 24, 32, 48, 100, 128, 256, 264, 2048, 1048560, 1048576]
-SHAPES = ["m8n8k4", "m8n8k16", "m8n8k32", "m8n8k128", "m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32", "m16n8k64"]
+SHAPES = [
+    "m8n8k4",
+    "m8n8k16",
+    "m8n8k32",
+    "m8n8k128",
+    "m16n8k4",
+    "m16n8k8",
+    "m16n8k16",
+    "m16n8k32",
+    "m16n8k64",
+]
 PREDICATES = Scope(parse_snippet(".reg .pred %p<999>;"))
 
 
@@ -55,12 +130,13 @@ def statement(random, entry, damage=0.5):
 
 
 def _words(random, entry):
-    names = [name for name in table.spellings() if table.entry(name).name == entry.name]
-    words = random.choice(names).split(".")
+    words = random.choice(table.aliases(entry.name)).split(".")
     eagerness = random.choice([0.2, 0.5])
     for slot in random.choice(entry.forms).slots:
         if not slot.optional or random.random() < eagerness:
-            words.append(random.choice(slot.words)[1:].replace("m#n#k#", random.choice(SHAPES)).replace("#", "1"))
+            words.append(
+                random.choice(slot.words)[1:].replace("m#n#k#", random.choice(SHAPES)).replace("#", "1")
+            )
     return words
 
 
@@ -75,7 +151,7 @@ def _operand(random, match, parameter):
         letter = "l" if space in ("global", "generic") else random.choice("rrl")
         return f"[%{letter}{random.choice(['', '', '+16'])}]"
     if "fragment" in parameter.flags and (registers := fragment(match, parameter.role)):
-        return _vector(registers.register.constraint, registers.length)
+        return _vector(registers.register.constraint, max(registers.length, 1))
     types = match.types(parameter)
     letter = (random.choice(types).constraint or "p") if types else "r"
     if "sink" in parameter.flags and random.random() < 0.3:
@@ -95,7 +171,9 @@ def _vector(letter, length):
 
 def _damage_qualifiers(random, words, _):
     position = random.randrange(1, len(words) + 1)
-    match random.choice(["add", "add", "drop", "replace", "move", "repeat"]) if position < len(words) else "add":
+    match (
+        random.choice(["add", "add", "drop", "replace", "move", "repeat"]) if position < len(words) else "add"
+    ):
         case "add":
             words.insert(position, random.choice(STRAYS))
         case "drop":

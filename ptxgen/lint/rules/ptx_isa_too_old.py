@@ -8,14 +8,14 @@ the instruction table, which cannot check it.
 
 ```cuda
 // ptxgen lint --ptx-isa 8.4
-asm volatile("fence.acquire.gpu;" ::: "memory");
+asm volatile("mbarrier.arrive.relaxed.cta.shared.b64 _, [%0];" :: "r"(barrier) : "memory");
 ```
 
 ## Fix
 
 ```cuda
 // ptxgen lint --ptx-isa 8.4
-asm volatile("fence.acq_rel.gpu;" ::: "memory");
+asm volatile("mbarrier.arrive.release.cta.shared.b64 _, [%0];" :: "r"(barrier) : "memory");
 ```
 """
 

@@ -10,7 +10,7 @@ from ptxgen.ptx.availability import TABLE_VERSION, Availability
 from ptxgen.ptx.check import names, operands, qualifiers
 from ptxgen.ptx.check.shapes import UNKNOWN, Binder, Shape, of_constraint, shape_of
 from ptxgen.ptx.check.verdict import Fault, Limit, Need, Problem, Verdict
-from ptxgen.ptx.check.wording import subject
+from ptxgen.ptx.check.wording import described
 from ptxgen.ptx.effects import ranges
 from ptxgen.ptx.matching import Match, matches
 from ptxgen.ptx.registers import SPECIAL_REGISTERS
@@ -20,6 +20,7 @@ from ptxgen.ptx.table.model import Facts
 
 __all__ = ["Fault", "Limit", "Need", "Problem", "Shape", "Verdict", "check", "of_constraint"]
 
+_WIDE_REGISTERS = Availability.parse("sm_70 8.3")
 _TYPED_FLOATS = Availability.parse("<sm_100").targets
 
 
@@ -76,13 +77,12 @@ def _needs(match: Match, facts: Facts, shapes: tuple[Shape, ...]) -> Iterator[Ne
     for clause in match.entry.since:
         doubtful = match.has_unknown_qualifier and any(term.negated for term in clause.condition)
         if clause.condition.holds(facts) and not doubtful:
-            feature = subject(match.entry.name, clause.condition.witnesses(facts))
-            if len(clause.condition) == 1 and clause.condition[0].negated:
-                feature += f" without `{clause.condition[0].choices[0]}`"
-            yield Need(feature, clause.value)
+            yield Need(described(match.entry.name, clause.condition, facts), clause.value)
     for shape in shapes:
         if shape.kind == "special":
             yield Need(f"`{shape.name}`", SPECIAL_REGISTERS[shape.name].since)
+    if any(fact.endswith("=b128") for fact in facts):
+        yield Need("a 128-bit register", _WIDE_REGISTERS)
 
 
 def _operand_problems(match: Match, shapes: tuple[Shape, ...]) -> Iterator[Problem]:

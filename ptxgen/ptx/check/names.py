@@ -22,7 +22,7 @@ def unknown_instruction(opcode: str, qualifiers: tuple[str, ...]) -> Problem:
     family = [name for name in table.spellings() if name.startswith(f"{opcode}.")]
     written = ".".join((opcode, *qualifiers[:1])) if family else opcode
     message = f"`{written}` is not a PTX instruction"
-    if meant := _misspelt_name((opcode, *qualifiers)):
+    if meant := _misspelt_name((opcode, *qualifiers), shortest=2 if family else 1):
         return Problem(Fault.NAME, message, f"did you mean `{meant}`?")
     if family and (not qualifiers or is_known_qualifier(f".{qualifiers[0]}")):
         present = [name for name in family if set(name.split(".")) <= {opcode, *qualifiers}]
@@ -64,8 +64,8 @@ def unknown_qualifier(match: Match, words: tuple[str, ...], index: int) -> Probl
     return Problem(Fault.QUALIFIER, message, help, qualifier=index, may_be_newer=True)
 
 
-def _misspelt_name(words: tuple[str, ...]) -> str | None:
-    for length in range(min(len(words), 4), 0, -1):
+def _misspelt_name(words: tuple[str, ...], shortest: int) -> str | None:
+    for length in range(min(len(words), 4), shortest - 1, -1):
         names = [name for name in table.spellings() if name.count(".") == length - 1]
         written = ".".join(words[:length])
         if meant := near_miss(written, names) or _punctuated(written, set(table.spellings())):

@@ -82,7 +82,7 @@ class _OperandCheck:
             wanted = "one address" if len(shape.parts) > 1 else "an address with coordinates, `[map, {x, y}]`"
             return self._problem(f"must be {wanted}")
         base, space = shape.parts[0], self.match.space(self.parameter)
-        if base.kind == "indexed":
+        if base.kind == "computed":
             return self._problem("must be a register plus a constant", "write `[a+8]` or `[a+-8]`", 0)
         if base.kind == "integer" and space not in ("local", "tmem"):
             return self._problem("cannot be a constant address", "pass the address in a register", 0)
@@ -109,9 +109,9 @@ class _OperandCheck:
         elements = shape.parts if shape.kind == "vector" else (shape,)
         if len(elements) != expected.length:
             return self._problem(f"must hold {expected.length} registers for this shape, not {len(elements)}")
-        for position, element in enumerate(elements):
+        for element in dict.fromkeys(elements):
             if element.kind == "register" and element.type and element.type.bits != expected.register.bits:
-                return self._scalar(element, [expected.register], position)
+                return self._scalar(element, [expected.register], elements.index(element))
         return None
 
     def _braces(self, shape: Shape, types: list[Type]) -> Problem | None:
@@ -119,7 +119,7 @@ class _OperandCheck:
         flags, count = self.parameter.flags, len(shape.parts)
         if "list" in flags or not types:
             return None
-        if "vector" in flags and count == 1:
+        if count == 1 and ("vector" in flags or self.match.entry.depth != "full"):
             return self._vector(shape, 1, types)
         if "packs" in flags and types[0].kind == "bits":
             if count in (2, 4) and (part := TYPES.get(f"b{types[0].bits // count}")):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from ptxgen.ptx import table
 from ptxgen.ptx.check import names
 from ptxgen.ptx.check.verdict import Fault, Problem
-from ptxgen.ptx.check.wording import any_of, phrase, subject
+from ptxgen.ptx.check.wording import any_of, described, phrase, subject
 from ptxgen.ptx.matching import Match
 from ptxgen.ptx.table.model import Facts
 
@@ -37,7 +37,7 @@ def combinations(match: Match, facts: Facts, qualifiers: tuple[str, ...]) -> Ite
         if need.condition.holds(facts) and not need.value.holds(facts) and not match.has_unknown_qualifier:
             involved = need.condition.witnesses(facts)
             on_operands = any(fact.startswith("@") for fact in (*involved, *need.value.choices))
-            message = f"{subject(name, involved)} needs {any_of(need.value.choices)}"
+            message = f"{described(name, need.condition, facts)} needs {any_of(need.value.choices)}"
             if rivals := _rivals(match, need.value.choices):
                 message = (
                     f"{subject(name, [f for f in involved if f != rivals[0]])} cannot take `{rivals[0]}`"
@@ -52,7 +52,7 @@ def nonstandard(match: Match, facts: Facts, qualifiers: tuple[str, ...]) -> Iter
     for condition in match.entry.nonstandard:
         if condition.holds(facts):
             involved = condition.witnesses(facts)
-            message = f"the ISA does not define {subject(name, involved)}"
+            message = f"the ISA does not define {described(name, condition, facts)}"
             help = "ptxas lets it pass today, but promises nothing about it"
             yield Problem(Fault.NONSTANDARD, message, help, _index(involved, qualifiers))
     if qualifiers.count("sync") > 1:

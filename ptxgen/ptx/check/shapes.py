@@ -12,7 +12,7 @@ from ptxgen.ptx.types import CONSTRAINTS, TYPES, Type
 
 Kind = Literal[
     "register", "integer", "float", "constant", "sink", "special", "unknown",
-    "address", "vector", "negated", "pair", "indexed",
+    "address", "vector", "negated", "pair", "computed",
 ]  # fmt: skip
 
 
@@ -89,7 +89,7 @@ def _of_expression(operator: str, parts: tuple[Shape, ...]) -> Shape:
         return Shape("negated", parts=parts)
     if operator == "|" and not any(part.is_immediate for part in parts):
         return Shape("pair", parts=parts)
-    if len(parts) == 2 and parts[0].kind == "register":
-        is_offset = operator == "+" and (parts[1].is_immediate or parts[1] == UNKNOWN)
-        return parts[0] if is_offset else Shape("indexed", parts=parts)
+    if parts[0].kind == "register" and not operator.startswith((".", "[")):
+        is_offset = operator == "+" and (parts[-1].is_immediate or parts[-1] == UNKNOWN)
+        return parts[0] if is_offset else Shape("computed", parts=parts)
     return UNKNOWN

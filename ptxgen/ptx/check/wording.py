@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Iterable
 
 from ptxgen.ptx.availability import either
+from ptxgen.ptx.table.model import Condition, Facts
 from ptxgen.ptx.types import TYPES
 
 _MOST_LISTED = 12
@@ -35,6 +36,12 @@ def subject(name: str, facts: Iterable[str]) -> str:
     """`ld` with `.relaxed` and `.b128`. Facts that are part of the name go without saying."""
     phrases = [phrase(fact) for fact in facts if fact.lstrip(".") not in name.split(".")]
     return f"`{name}` with {' and '.join(phrases)}" if phrases else f"`{name}`"
+
+
+def described(name: str, condition: Condition, facts: Facts) -> str:
+    """The instruction with what makes the condition hold: `shfl` without `.sync`."""
+    absent = [phrase(term.choices[0]) for term in condition if term.negated]
+    return " without ".join([subject(name, condition.witnesses(facts)), *absent[:1]])
 
 
 def near_miss(word: str, known: Iterable[str]) -> str | None:

@@ -50,6 +50,11 @@ def spellings() -> list[str]:
     return list(_paragraphs())
 
 
+def aliases(name: str) -> list[str]:
+    """All the ways to spell that instruction's name."""
+    return [spelling for spelling, paragraph in _paragraphs().items() if paragraph.name == name]
+
+
 def entries() -> list[Entry]:
     return [entry(spelling) for spelling, paragraph in _paragraphs().items() if spelling == paragraph.name]
 

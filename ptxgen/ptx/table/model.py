@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ class Term(NamedTuple):
 
 class Condition(tuple[Term, ...]):
     def holds(self, facts: Facts) -> bool:
-        return all(term.holds(facts) for term in self)
+        return not self or all(term.holds(facts) for term in self)
 
     def witnesses(self, facts: Facts) -> list[str]:
         """The facts that make it hold."""
@@ -85,6 +86,7 @@ class Slot:
         return word in self.words or pattern_of(word) in self.words
 
 
+@functools.lru_cache(maxsize=4096)
 def pattern_of(word: str) -> str:
     return re.sub(r"\d+", "#", word)
 
@@ -106,7 +108,6 @@ class Parameter:
 class Form:
     slots: tuple[Slot, ...]
     parameters: tuple[Parameter, ...]
-    text: str
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -91,7 +91,6 @@ def _form(text: str, sets: Sets) -> Form:
     return Form(
         slots=tuple(_slot(word, sets) for word in qualifiers.split()),
         parameters=tuple(_parameter(operand, sets) for operand in operands.split(",") if operand.strip()),
-        text=text,
     )
 
 
