@@ -25,7 +25,7 @@
 // 12. Asynchronous copies: cp_async_cg, cp_async_commit_group, cp_async_wait_group
 // 13. Bulk copies: cp_async_bulk_to_shared, cp_async_bulk_to_global, cp_async_bulk_commit_group,
 //     cp_async_bulk_wait_group
-// 14. Copies at any alignment: ld_shared_misaligned, warp_copy_shared_to_global
+// 14. Misaligned copies: ld_shared_misaligned, warp_copy_shared_to_global
 
 #ifndef PTXGEN_acme_ptx_prims_CUH
 #define PTXGEN_acme_ptx_prims_CUH
@@ -861,14 +861,14 @@ __device__ __forceinline__ void cp_async_bulk_wait_group() {
 #endif
 }
 
-// ---- 14. Copies at any alignment ----------------------------------------------------------------
+// ---- 14. Misaligned copies ----------------------------------------------------------------------
 
 // The 16 bytes at any address. It reads, weakly, the aligned 4-byte words that hold them.
 __device__ __forceinline__ Pack<16> ld_shared_misaligned(SharedPtr<const void> address) {
   const unsigned skew = address.offset % 4;
   const unsigned start = address.offset - skew;
   unsigned words[5] = {};
-  asm volatile("ld.shared.b32 %0, [%1+0];" : "=r"(words[0]) : "r"(start) : "memory");
+  asm volatile("ld.shared.b32 %0, [%1];" : "=r"(words[0]) : "r"(start) : "memory");
   asm volatile("ld.shared.b32 %0, [%1+4];" : "=r"(words[1]) : "r"(start) : "memory");
   asm volatile("ld.shared.b32 %0, [%1+8];" : "=r"(words[2]) : "r"(start) : "memory");
   asm volatile("ld.shared.b32 %0, [%1+12];" : "=r"(words[3]) : "r"(start) : "memory");
@@ -890,19 +890,17 @@ __device__ __forceinline__ void warp_copy_shared_to_global(
   const unsigned long long to = to_global(destination);
   const unsigned from = source.offset;
 
-  // Aligned chunks of 16 bytes run from head to tail. A margin keeps their word reads in the source.
+  // Aligned chunks of 16 bytes run from head to tail. A margin keeps word reads in the source.
   const unsigned margin = (to - from) % 4 != 0 ? 3 : 0;
   const unsigned head = ::min(bytes, margin + static_cast<unsigned>((0 - to - margin) % 16));
   const unsigned tail = head + (::max(bytes - head, margin) - margin) / 16 * 16;
-
-  // Fewer than 32 bytes are left on each side, so each lane takes at most one.
-  const auto copy_byte = [&](unsigned i) {
-    unsigned byte;
-    asm volatile("ld.shared.b8 %0, [%1];" : "=r"(byte) : "r"(from + i) : "memory");
-    asm volatile("st.global.b8 [%0], %1;" :: "l"(to + i), "r"(byte) : "memory");
+  const auto copy_edge = [&](unsigned i) {
+    unsigned bits;
+    asm volatile("ld.shared.b8 %0, [%1];" : "=r"(bits) : "r"(from + i) : "memory");
+    asm volatile("st.global.b8 [%0], %1;" :: "l"(to + i), "r"(bits) : "memory");
   };
-  if (lane < head) copy_byte(lane);
-  if (lane < bytes - tail) copy_byte(tail + lane);
+  if (lane < head) copy_edge(lane);
+  if (lane < bytes - tail) copy_edge(tail + lane);
 
 #pragma unroll 4
   for (unsigned i = head + 16 * lane; i < tail; i += 16 * 32) {

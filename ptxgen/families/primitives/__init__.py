@@ -28,13 +28,14 @@ def _size(value: int) -> int:
 
 Namespace = Annotated[str, Field(max_length=256), AfterValidator(_namespace)]
 Pattern = Annotated[str, Field(max_length=512)]
+Size = Annotated[int, AfterValidator(_size), Field(json_schema_extra={"enum": list(catalogue.SIZES)})]
 
 
 class Primitives(Parameters):
-    functions: Annotated[list[Pattern], Field(min_length=1)]
+    functions: list[Pattern] = Field(min_length=1)
     """The functions to emit, such as `ld_acquire_gpu_global`. `*` matches any text, and `{a,b}` either."""
 
-    sizes: Annotated[list[Annotated[int, AfterValidator(_size)]], Field(min_length=1)] = list(catalogue.SIZES)
+    sizes: list[Size] = Field(list(catalogue.SIZES), min_length=1)
     """The sizes in bytes that loads, stores and atomics accept, out of 1, 2, 4, 8, 16 and 32."""
 
     namespace: Namespace | None = None

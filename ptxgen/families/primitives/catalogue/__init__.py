@@ -34,7 +34,7 @@ def functions() -> Mapping[str, Function]:
 def select(patterns: Iterable[str], sizes: Collection[int] = SIZES) -> list[Function]:
     """The matching functions and those that they call, in the catalogue's order, each cut down to `sizes`."""
     names: set[str] = set()
-    for pattern in dict.fromkeys(choice for pattern in patterns for choice in _alternatives(pattern)):
+    for pattern in dict.fromkeys(itertools.chain.from_iterable(map(_alternatives, patterns))):
         matches = [name for name in functions() if fnmatch.fnmatchcase(name, pattern)]
         if not matches:
             raise Refusal(f"no function matches `{pattern}`", key="functions", help=_suggestion(pattern))

@@ -27,7 +27,7 @@ def sections() -> Iterator[Section]:
         "writes to either side need a proxy fence before it.",
         tuple(_bulk_copies()),
     )
-    yield Section("Copies at any alignment", "", tuple(_misaligned_copies()))
+    yield Section("Misaligned copies", "", tuple(_misaligned_copies()))
 
 
 def _copies(cache: str, sizes: tuple[int, ...]) -> Iterator[Function]:
@@ -127,5 +127,13 @@ def _misaligned_copies() -> Iterator[Function]:
         (*_TO_GLOBAL, "unsigned bytes"),
         summary="All 32 threads of a warp call it with the same arguments. It touches no byte outside the "
         "two ranges, and does not synchronise.",
+        needs=("ld_shared_misaligned",),
+    )
+    yield Function(
+        "warp_copy_shared_to_multimem",
+        only(Way((Macro("warp_copy_to_multimem"),), since=90)),
+        (*_TO_GLOBAL, "unsigned bytes"),
+        summary="All 32 threads of a warp call it with the same arguments. Both addresses and the size are "
+        "multiples of 4, the smallest multimem store. It does not synchronise.",
         needs=("ld_shared_misaligned",),
     )

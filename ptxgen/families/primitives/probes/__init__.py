@@ -15,7 +15,7 @@ from ptxgen.families.primitives.model import Function
 from ptxgen.families.primitives.probes import alignment
 from ptxgen.families.primitives.probes.cells import LANES, cell_probes
 from ptxgen.families.primitives.probes.handoffs import handoff_probes
-from ptxgen.families.primitives.probes.model import Memory, Probe, Shape
+from ptxgen.families.primitives.probes.model import Memory, Probe, Shape, needs_several_gpus
 from ptxgen.families.primitives.probes.protocols import protocol_probes
 from ptxgen.gen.environment import render
 from ptxgen.ptx.targets import Target
@@ -44,7 +44,7 @@ def plan(name: str, functions: Sequence[Function], target: Target, *, thorough: 
     kernels: list[Kernel] = []
     filling: dict[tuple[Shape, bool], Kernel] = {}
     for probe in probes:
-        kind = (probe.shape, probe.effect is None)
+        kind = (probe.shape, probe.runnable)
         if not probe.shape.batched or kind not in filling or len(filling[kind].probes) == _BATCH:
             filling[kind] = Kernel(f"{name}_probe_{len(kernels)}", probe.shape, [])
             kernels.append(filling[kind])
@@ -61,10 +61,10 @@ def _probes_of(function: Function, target: Target, thorough: bool) -> Iterator[P
         yield from handoff_probes(access, cases[0], target)
     elif function.name == alignment.MISALIGNED.name:
         yield alignment.MISALIGNED
-    elif function.name == "warp_copy_shared_to_global":
-        yield alignment.warp_copy_probe(thorough=thorough)
+    elif function.name.startswith("warp_copy_"):
+        yield alignment.warp_copy_probe(function.name, thorough=thorough)
     else:
-        yield from protocol_probes(function.name)
+        yield from protocol_probes(function.name, thorough=thorough)
 
 
 def write(plan: Plan, namespace: str) -> str:
@@ -83,13 +83,13 @@ def write(plan: Plan, namespace: str) -> str:
 
 
 def check(plan: Plan, job: Job[Any, Backend]) -> Checked:
-    runnable = [kernel for kernel in plan.kernels if kernel.probes[0].effect]
+    runnable = [kernel for kernel in plan.kernels if kernel.probes[0].runnable]
     if faults := [fault for kernel in runnable for fault in _run(kernel, job)]:
         others = f" ({len(faults) - 1} more probes failed)" if len(faults) > 1 else ""
         raise Mismatch(faults[0] + others)
     count = sum(len(kernel.probes) for kernel in runnable)
     available = [function.name for function in plan.functions if function.cases_on(plan.target)]
-    multimem = [name for name in available if name.startswith("multimem_")]
+    multimem = [name for name in available if needs_several_gpus(name)]
     missing = [name for function in plan.functions for name in _missing(function, plan.target)]
     reasons = (
         ("compiled, but needs several GPUs", multimem),
@@ -131,7 +131,6 @@ def _run(kernel: Kernel, job: Job[Any, Backend]) -> Iterator[str]:
     for buffer in buffers:
         backend.free(buffer)
     for index, (probe, memory) in enumerate(zip(kernel.probes, memories, strict=True)):
-        assert probe.effect is not None
         probe.effect(memory)
         parts = zip(("global", "shared"), results, memory, strict=False)
         if wrong := [text for space, got, part in parts if (text := _difference(space, got[index], part))]:

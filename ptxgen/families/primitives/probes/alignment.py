@@ -37,7 +37,7 @@ ADDRESSES = Probe("address conversion", "addresses", Shape(32), _addresses)
 MISALIGNED = Probe("ld_shared_misaligned", "misaligned", Shape(32), _misaligned)
 
 
-def warp_copy_probe(*, thorough: bool) -> Probe:
+def warp_copy_probe(name: str, *, thorough: bool) -> Probe:
     """Every length at every pair of alignments, or else each length at two pairs.
 
     Memory begins with the number of copies, then a row (destination, source, bytes) for each.
@@ -46,12 +46,13 @@ def warp_copy_probe(*, thorough: bool) -> Probe:
         copies = list(itertools.product(range(16), range(16), _LENGTHS))
     else:
         copies = [(7 * i % 16, 3 * (i // 2) % 16, length) for i, length in enumerate(_LENGTHS * 2)]
-    table = np.array(copies, "<u4")
+    unit = 4 if name.endswith("multimem") else 1
+    table = np.array(copies, "<u4") // unit * unit
     spans = (table[:, 2] + 47) // 16 * 16
     table[:, 0] += (16 * (len(table) + 1) + np.cumsum(spans) - spans).astype("<u4")
     shape = Shape(128, device_bytes=16 * (len(table) + 1) + int(spans.sum()), shared_bytes=_SOURCE_BYTES)
     effect, prepare = functools.partial(_warp_copies, table), functools.partial(_write_table, table)
-    return Probe("warp_copy_shared_to_global", "warp_copy", shape, effect, prepare)
+    return Probe(name, "warp_copy", shape, effect, prepare, {"function": name})
 
 
 def _write_table(table: Array, memory: Memory) -> None:

@@ -67,7 +67,7 @@ def cell_probes(access: Access, case: Case) -> Iterator[Probe]:
                 f"{access.name} of {type} in {space} memory",
                 "cell",
                 Shape(128, shared_bytes=REGION_BYTES * trial.in_shared, batched=True),
-                None if access.opcode == "multimem.st" else functools.partial(_effect, trial),
+                functools.partial(_effect, trial),
                 functools.partial(_prepare, trial),
                 {"access": access, "type": type, "memory": "shared" if trial.in_shared else "device"},
             )
@@ -94,7 +94,7 @@ def _effect(trial: _Trial, memory: Memory) -> None:
     opcode, operation = trial.access.opcode, trial.access.operation
     if opcode in ("ld", "atom"):
         result[:] = cell
-    if opcode == "st" or operation == "exch":
+    if opcode.endswith("st") or operation == "exch":
         cell[:] = operand
     elif operation == "cas":
         cell[:] = np.where((cell == expected).all(axis=1, keepdims=True), operand, cell)

@@ -34,14 +34,21 @@ class Shape(NamedTuple):
 class Probe:
     """`macro` of `probes.cuh.j2` writes the code from `values`. It may also call the functions in `helpers`.
 
-    `prepare` edits the memory before the launch, and `effect` does to it what the code must do. A probe
-    without an effect is only compiled.
+    `prepare` edits the memory before the launch, and `effect` does to it what the code must do.
     """
 
     name: str
     macro: str
     shape: Shape
-    effect: Callable[[Memory], None] | None
+    effect: Callable[[Memory], None]
     prepare: Callable[[Memory], None] | None = None
     values: Mapping[str, object] = field(default_factory=dict)
     helpers: tuple[str, ...] = ()
+
+    @property
+    def runnable(self) -> bool:
+        return not needs_several_gpus(self.name)
+
+
+def needs_several_gpus(name: str) -> bool:
+    return "multimem" in name

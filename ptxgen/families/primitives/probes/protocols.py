@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,8 +18,8 @@ _BULK_STORE = ("cp_async_bulk_to_global", "cp_async_bulk_commit_group", "cp_asyn
 _GROUPS = ("cp_async_cg", "cp_async_commit_group", "cp_async_wait_group")
 
 
-def protocol_probes(name: str) -> Iterator[Probe]:
-    """Those of the function of that name. `ld_shared_misaligned` and the warp copy have theirs elsewhere."""
+def protocol_probes(name: str, *, thorough: bool) -> Iterator[Probe]:
+    """Those of the function of that name. `thorough` changes only their data."""
 
     def probe(macro: str, shape: Shape, effect: Callable[[Memory], None], *helpers: str) -> Probe:
         return Probe(name, macro, shape, effect, values={"function": name}, helpers=helpers)
@@ -47,7 +48,8 @@ def protocol_probes(name: str) -> Iterator[Probe]:
         helpers = (*_MBARRIER, "mbarrier_inval", "mbarrier_test_wait_parity")
         yield probe("mbarrier_phases", _TWO_WARPS, _mbarrier_phases, *helpers)
         if not name.startswith("mbarrier_wait"):
-            yield probe("mbarrier_count", _WARP._replace(shared_bytes=0), _mbarrier_count, *helpers)
+            lives = probe("mbarrier_lives", Shape(32, shared_bytes=0), _mbarrier_lives, *helpers)
+            yield replace(lives, prepare=functools.partial(_ask_for_early_tests, thorough))
 
 
 def _words(memory: Memory) -> tuple[Array, Array]:
@@ -104,5 +106,13 @@ def _mbarrier_phases(memory: Memory) -> None:
         device[phase + 1] = device[phase, ::-1] + 1
 
 
-def _mbarrier_count(memory: Memory) -> None:
-    _words(memory)[0][:4] = (False, True, False, True)
+def _ask_for_early_tests(wanted: bool, memory: Memory) -> None:
+    """The verifier leaves a test that fails undecided. It finds a phase that ends early as a race."""
+    _words(memory)[0][4] = wanted
+
+
+def _mbarrier_lives(memory: Memory) -> None:
+    words, _ = _words(memory)
+    words[[1, 3]] = True
+    if words[4]:
+        words[[0, 2]] = False

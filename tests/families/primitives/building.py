@@ -1,0 +1,50 @@
+import dataclasses
+import tomllib
+from pathlib import Path
+
+from ptxgen.cuda.compiler import Source, compile_source
+from ptxgen.ptx.targets import Target
+from ptxgen.workflows.execute import job_for
+from ptxgen.workflows.spec import generate_all
+
+ROOT = Path(__file__).parents[3]
+EXAMPLE = tomllib.loads((ROOT / "examples/primitives.toml").read_text())["kernel"][0]["functions"]
+
+# One function for each way in which an old target differs.
+OLD_WAYS = [
+    "{ld,st}_global",
+    "{ld_acquire,st_release}_{cluster,sys}_global_vector",
+    "{ld_acquire,st_release}_gpu_global",
+    "ld_relaxed_cta_shared",
+    "{atom_acq_rel,red_release}_gpu_global_add",
+    "atom_relaxed_sys_generic_cas",
+    "fence_{acquire_cluster,release_cta,sc_sys}",
+    "cp_async_{ca_zfill,wait_group}",
+    "warp_copy_shared_to_global",
+]
+
+
+def generate(functions, arch="sm_90a", **keys):
+    kernel = {"name": "prims", "family": "primitives", "functions": functions, **keys}
+    return generate_all({"version": 1, "arch": arch, "kernel": [kernel]})[0]
+
+
+def compile_text(text, arch):
+    return compile_source(Source("user.cu", text, Target.parse(arch)))
+
+
+def edited(kernel, old, new):
+    assert old in kernel.code.source
+    code = dataclasses.replace(kernel.code, source=kernel.code.source.replace(old, new))
+    return dataclasses.replace(kernel, code=code)
+
+
+def build_for(kernel, arch):
+    """The branches of the kernel's own target, compiled for a newer one."""
+    old = str(10 * kernel.point.target.number)
+    source = kernel.code.source.replace("!defined(__CUDA_ARCH__)", "0").replace("__CUDA_ARCH__", old)
+    return compile_text(source, arch)
+
+
+def probe(kernel, binary, backend):
+    return kernel.family.check(job_for(kernel, binary, backend))
