@@ -74,7 +74,9 @@ class Accesses:
         if isinstance(op, Load) and op.non_coherent and writers.any():
             at = int(writers.any(axis=1).argmax())
             earlier, later = (Kind(True), int(writers[at].max())), (batch.kind, int(batch.stamps[at]))
-            conflict = Conflict(batch.grid, int(batch.locations[at]), int(batch.threads[at]), *earlier, *later)
+            conflict = Conflict(
+                batch.grid, int(batch.locations[at]), int(batch.threads[at]), *earlier, *later
+            )
             raise self.races.stories.non_coherent(conflict)
         if self.unwritten is None and not writers.all() and (owners >= 0).any():
             self._note_unwritten(op, batch, (writers == 0) & (owners >= 0)[:, None])
@@ -105,7 +107,11 @@ class Accesses:
             if not grid.living[block]:
                 deed = f"uses the shared memory of {grid.shape.block_name(block)}, which has exited"
                 lanes = batch.threads[visiting[members]] - grid.first
-                raise grid.fault("early-exit", deed, op, lanes, _EXIT_HELP, [Note("nothing made that block wait")])
+                raise grid.fault(
+                    "early-exit", deed, op, lanes, _EXIT_HELP, [Note("nothing made that block wait")]
+                )
             self._visitors[grid, block].update(zip(actor_of(stamps).tolist(), stamps.tolist(), strict=True))
             if batch.kind.scope == Scope.WEAK and not batch.kind.is_copy:
-                grid.machine.assumptions["a block has started by the time another uses its shared memory"] = None
+                grid.machine.assumptions["a block has started by the time another uses its shared memory"] = (
+                    None
+                )

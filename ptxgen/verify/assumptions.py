@@ -27,7 +27,9 @@ def assumptions(monitor: Monitor, harmless: Sequence[Doubt]) -> Iterator[str]:
         yield "a wait that will end does so before its time-out"
     if any(isinstance(op, BulkCopy) and op.in_async_proxy for _, op in ops):
         yield "a bulk copy needs no proxy fence after ordinary reads of its destination, or after `mbarrier.init`"
-    if any(slot.kind == "special" and slot.key in _PLACEMENT for grid in grids for slot in grid.program.slots):
+    if any(
+        slot.kind == "special" and slot.key in _PLACEMENT for grid in grids for slot in grid.program.slots
+    ):
         yield "each block has a multiprocessor to itself, and `%warpid` does not change"
     for doubt in harmless:
         if not isinstance(doubt.op, Clock):

@@ -58,7 +58,9 @@ class Chain:
         """For each event, which rows are bound to precede it."""
         seen = self._sees(views, stamps, self.polls["stamp"])
         observed = (seen * self.history.rows["depth"][self.polls["taken"]]).max(axis=1, initial=0)
-        known: Array = self._sees(views, stamps, self.rows["stamp"]) | (self.rows["depth"] <= observed[:, None])
+        known: Array = self._sees(views, stamps, self.rows["stamp"]) | (
+            self.rows["depth"] <= observed[:, None]
+        )
         return known
 
     def commutes(self, batch: range) -> bool:
@@ -97,7 +99,9 @@ class Chain:
     def values_before(self, depth: int) -> Array | None:
         """What the atomic at this depth could have read."""
         batch = self.batch_of(depth)
-        return self._combinations(batch, [], [n for n in batch if n != depth]) if self.is_sure(batch) else None
+        return (
+            self._combinations(batch, [], [n for n in batch if n != depth]) if self.is_sure(batch) else None
+        )
 
     def is_sure(self, batch: range) -> bool:
         """Whether the batch starts and ends with the same values in every schedule."""
@@ -156,7 +160,9 @@ class Chain:
                 return None
             layers = [values]
             for _ in range(count):
-                layers.append(np.broadcast_to(op.combine(layers[-1], np.array([operand], values.dtype)), len(values)))
+                layers.append(
+                    np.broadcast_to(op.combine(layers[-1], np.array([operand], values.dtype)), len(values))
+                )
             values = np.concatenate(layers)
         return pack([values])
 

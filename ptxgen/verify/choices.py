@@ -37,6 +37,10 @@ class Choices:
         self._random = None if seed is None else random.Random(seed)
         self._asleep: list[Move] = []
 
+    @property
+    def is_random(self) -> bool:
+        return self._random is not None
+
     def choose(self, options: int) -> int:
         if len(self.made) < len(self.script):
             choice = min(self.script[len(self.made)], options - 1)
@@ -50,8 +54,10 @@ class Choices:
         if not awake:
             raise Redundant
         choice = self.choose(len(awake))
-        if not self._random:
-            self._asleep = [move for move in self._asleep + awake[:choice] if move.commutes_with(awake[choice])]
+        if not self.is_random:
+            self._asleep = [
+                move for move in self._asleep + awake[:choice] if move.commutes_with(awake[choice])
+            ]
         return awake[choice]
 
     def next_script(self) -> list[int] | None:

@@ -124,7 +124,9 @@ class Clocks:
         self._check_room(len(rows))
         start, self._count = self._count, self._count + len(rows)
         if self._count > _MAX_ROWS:
-            raise Undecided("the run synchronises more often than the verifier can record: use a smaller launch")
+            raise Undecided(
+                "the run synchronises more often than the verifier can record: use a smaller launch"
+            )
         self._rows = grown(self._rows, self._count)
         self._rows[start : self._count] = rows
         return np.arange(start, self._count)

@@ -57,7 +57,9 @@ class Copies:
         self.plain, self._bulk_reads, self._bulk_writes = (Stream(self.ordering) for _ in range(3))
         self._groups = {bulk: Groups(self.ordering.threads) for bulk in (False, True)}
 
-    def copy(self, grid: Grid, op: Copy, threads: Array, targets: Array, sources: Array, sizes: Array) -> None:
+    def copy(
+        self, grid: Grid, op: Copy, threads: Array, targets: Array, sources: Array, sizes: Array
+    ) -> None:
         self.ordering.tick(op, threads)
         stamps = self.plain.issue(threads)
         for size, at in groups(sizes):
@@ -75,7 +77,10 @@ class Copies:
             self.ordering.tick(op, thread)
         reading = Kind(False, is_copy=True, async_proxy=op.in_async_proxy)
         writing = reading._replace(writes=True, scope=op.scope, size=op.element)
-        for kind, stream, where in ((reading, self._bulk_reads, source), (writing, self._bulk_writes, target)):
+        for kind, stream, where in (
+            (reading, self._bulk_reads, source),
+            (writing, self._bulk_writes, target),
+        ):
             if where:
                 stamps = stream.issue(thread) if signal is None else signal
                 batch = Batch(grid, kind, thread, stamps, np.array([where.start]), len(where))

@@ -75,7 +75,9 @@ class Episode:
     def replay(self, rows: Array, values: Array, seeds: Array | None = None) -> Outcomes:
         """Try variants of these rows, with other values for the columns and perhaps for the seed."""
         originals, which = np.unique(rows, return_inverse=True)
-        replay = _Replay(self, np.concatenate((originals, rows)), np.concatenate((self.values[originals], values)))
+        replay = _Replay(
+            self, np.concatenate((originals, rows)), np.concatenate((self.values[originals], values))
+        )
         if self.seed and seeds is not None:
             replay.registers[self.seed[0].results[0]][len(originals) :] = seeds
         replay.run()
@@ -116,7 +118,9 @@ class _Replay(Rehearsal):
     def note(self, step: Step) -> None:
         op, rows = step.op, step.rows
         if isinstance(op, Fence):
-            self.acquired[rows] = np.maximum(self.acquired[rows], (self.scopes[rows] > 0) * op.scope * op.acquires)
+            self.acquired[rows] = np.maximum(
+                self.acquired[rows], (self.scopes[rows] > 0) * op.scope * op.acquires
+            )
             self.released[rows] = np.maximum(self.released[rows], op.scope * op.releases)
         for part in (step.locations, *step.words) if step.words else ():
             self.stored[rows] = mix(self.stored[rows], part)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.sim.arrays import add_lanes
+from ptxgen.sim.arrays import add_lanes, run_starts
 from ptxgen.sim.grid import Grid
-from ptxgen.sim.ops.access import Access, Load
+from ptxgen.sim.ops.access import Access, Fence, Load
+from ptxgen.sim.program import Op
+from ptxgen.sim.shape import WARP
 from ptxgen.verify.choices import Choices, Move
 from ptxgen.verify.polls import Polls, episode_of
 from ptxgen.verify.regions import regions_of
@@ -31,34 +33,46 @@ class Gate:
         free: Array = lanes[~held]
         return free
 
+    def hold_fence(self, op: Fence, grid: Grid, lanes: Array) -> bool:
+        """Makes the order of a `fence.sc` a choice too."""
+        add_lanes(self._held.setdefault(grid, {}), op.pc, lanes)
+        return False
+
     def release_one(self) -> bool:
         """False if no thread is held, apart from those that would only spin."""
         waiting = {
-            move: (grid, op)
+            move: (grid, grid.program.code[pc])
             for grid, held in self._held.items()
             for pc, lanes in held.items()
-            if isinstance(op := grid.program.code[pc], Access)
-            for move in self._moves(grid, op, lanes)
+            for move in self._moves(grid, grid.program.code[pc], lanes)
         }
         if not waiting:
             return False
         move = self.choices.move(sorted(waiting, key=lambda move: move.thread))
         (grid, op), held = waiting[move], self._held[waiting[move][0]]
-        lane, others = np.array([move.thread - grid.first]), held.pop(op.pc)
-        add_lanes(held, op.pc, others[others != lane])
+        lanes, lane = held.pop(op.pc), move.thread - grid.first
+        going = lanes // WARP == lane // WARP if isinstance(op, Fence) else lanes == lane
+        add_lanes(held, op.pc, lanes[~going])
         if isinstance(op, Load):
-            self._load(grid, op, lane)
+            self._load(grid, op, lanes[going])
         else:
-            op.run(grid, lane)
+            op.run(grid, lanes[going])
         grid.machine.changes += 1
-        grid.resume(op.pc + 1, lane)
+        grid.resume(op.pc + 1, lanes[going])
         return True
 
-    def _moves(self, grid: Grid, op: Access, lanes: Array) -> list[Move]:
+    def _moves(self, grid: Grid, op: Op, lanes: Array) -> list[Move]:
+        if not isinstance(op, Access):
+            return [
+                Move(grid.first + lane, -1, 1, True) for lane in lanes[run_starts(lanes // WARP)].tolist()
+            ]
         if region := regions_of(grid.loaded.flow).at(op):
             lanes = lanes[self.polls.rehearse(grid, region, lanes, _NOWHERE).stops != SPINS]
         starts = op.locate(grid, lanes).tolist() if len(lanes) else []
-        return [Move(grid.first + lane, at, op.bytes, op.is_write) for lane, at in zip(lanes.tolist(), starts, strict=True)]
+        return [
+            Move(grid.first + lane, at, op.bytes, op.is_write)
+            for lane, at in zip(lanes.tolist(), starts, strict=True)
+        ]
 
     def _load(self, grid: Grid, op: Load, lane: Array) -> None:
         """A poll is spared the values that would only send it round again."""

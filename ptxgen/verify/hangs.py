@@ -6,7 +6,7 @@ import numpy as np
 
 from ptxgen.backend import Array
 from ptxgen.sim.grid import Grid
-from ptxgen.sim.ops.access import Access
+from ptxgen.sim.ops.access import Access, Load
 from ptxgen.sim.stops import Fault
 from ptxgen.verify.episodes import Episode
 from ptxgen.verify.polls import Polls, episode_of
@@ -17,7 +17,7 @@ def overwritten_value(polls: Polls) -> Fault | None:
     for grid in polls.ordering.machine.grids:
         for pc, lanes in grid.spinning.items():
             op = grid.program.code[pc]
-            region = regions_of(grid.loaded.flow).at(op) if isinstance(op, Access) else None
+            region = regions_of(grid.loaded.flow).at(op) if isinstance(op, Load) else None
             if region and (fault := _missed(polls, grid, region, lanes[:1])):
                 return fault
     return None
@@ -51,7 +51,9 @@ def _fault(polls: Polls, episode: Episode, write: int, successor: int) -> Fault:
     for row, deed in ((write, "writes the value that it waits for"), (successor, "overwrites it")):
         if rows["depth"][row]:
             event = int(rows["stamp"][row])
-            story += ordering.op_of(event).place.notes(f"{grid.machine.name(ordering.thread_of(event))} {deed}")
+            story += ordering.op_of(event).place.notes(
+                f"{grid.machine.name(ordering.thread_of(event))} {deed}"
+            )
     return grid.fault(
         "missed-value",
         f"can wait for ever: {grid.spaces.describe(int(rows['location'][write]))} is overwritten before it sees "

@@ -119,7 +119,9 @@ class History:
         for number, members in groups(which.ravel()):
             row = self.rows[rows[number]]
             if len(members) > 1:
-                row["own"] = row["passed"] = [self.clocks.common(c[members])[0] for c in (*released, executed)]
+                row["own"] = row["passed"] = [
+                    self.clocks.common(c[members])[0] for c in (*released, executed)
+                ]
                 row["view"] = self.clocks.common(self.ordering.happened[threads[members]])[0]
                 row["ordered"] &= known[members].all()
                 row["settled"] &= row["ordered"]

@@ -50,7 +50,9 @@ class _Diverted(Op):
 class Monitor:
     """An `Observer`. Accesses to `contested` locations go one at a time, as `choices` orders them."""
 
-    def __init__(self, contested: Collection[int], choices: Choices, *, sequential: bool, timeline: bool) -> None:
+    def __init__(
+        self, contested: Collection[int], choices: Choices, *, sequential: bool, timeline: bool
+    ) -> None:
         self._contested, self._choices = np.array(sorted(contested), np.int64), choices
         self._sequential, self._wants_timeline = sequential, timeline
 
@@ -172,6 +174,8 @@ class Monitor:
         for op in grid.program.code:
             if isinstance(op, Test) or (isinstance(op, Access) and op.scope):
                 grid.code[op.pc] = _Diverted(op, partial(self._strong, op))
+            elif isinstance(op, Fence) and op.is_sequential and self._sequential and self._choices.is_random:
+                grid.code[op.pc] = _Diverted(op, partial(self.gate.hold_fence, op))
         for op in grid.program.code:
             if isinstance(op, Atomic) and (region := regions_of(grid.loaded.flow).after(op)):
                 following = grid.code[op.pc + 1]

@@ -100,7 +100,9 @@ class Ordering:
             stamps, same = stamp(team, self.now), np.array_equal(self.executed[team], self.happened[team])
             self.executed[team] = self.clocks.gather(self.executed[team], stamps)
             if orders_memory:
-                self.happened[team] = self.executed[team] if same else self.clocks.gather(self.happened[team], stamps)
+                self.happened[team] = (
+                    self.executed[team] if same else self.clocks.gather(self.happened[team], stamps)
+                )
 
     def fence(self, op: Fence, threads: Array, stamps: Array) -> None:
         if op.acquires:

@@ -48,7 +48,9 @@ class Polls:
         rehearsal.run()
         return rehearsal
 
-    def poll(self, grid: Grid, region: Region, lanes: Array, seed: tuple[Atomic, Array] | None) -> tuple[Array, Array]:
+    def poll(
+        self, grid: Grid, region: Region, lanes: Array, seed: tuple[Atomic, Array] | None
+    ) -> tuple[Array, Array]:
         """Gives which lanes spin, and the lanes that could not even begin: they need the real instruction."""
         rehearsal = self.rehearse(grid, region, lanes, self.contested)
         spinning = rehearsal.stops == SPINS
@@ -71,7 +73,9 @@ class Polls:
             grid.machine.changes += 1
         return spinning, lanes[~spinning & ~passing]
 
-    def read(self, grid: Grid, op: Load, lanes: Array, choose: Callable[[int, Array], int] | None = None) -> None:
+    def read(
+        self, grid: Grid, op: Load, lanes: Array, choose: Callable[[int, Array], int] | None = None
+    ) -> None:
         """A strong load outside a poll. `choose` picks, for one lane, the row of each contested element."""
         starts, rows = op.locate(grid, lanes), np.arange(len(lanes))
         words, steps = op.fetch(grid, starts), []
@@ -102,7 +106,9 @@ class Polls:
         columns = np.repeat(np.arange(len(found)), [len(part[0]) for part in found])
         passes, other = is_own.copy(), np.flatnonzero(~is_own)
         if len(other):
-            outcomes = episode.replay(rows[other], episode.replacing(rows[other], columns[other], values[other]))
+            outcomes = episode.replay(
+                rows[other], episode.replacing(rows[other], columns[other], values[other])
+            )
             passes[other] = ~outcomes.rejected | (writes[other] == 0) & (outcomes.diverges | outcomes.differs)
         return [(rows[passes & (columns == n)], writes[passes & (columns == n)]) for n in range(len(found))]
 

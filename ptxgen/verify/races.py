@@ -113,11 +113,15 @@ class Races:
             winners = accesses.latest[cells[beaten]]
             self._check(batch, kind, threads[beaten], stamps[beaten], cells[beaten], winners)
 
-    def _check(self, batch: Batch, other: Kind, threads: Array, stamps: Array, cells: Array, earlier: Array) -> None:
+    def _check(
+        self, batch: Batch, other: Kind, threads: Array, stamps: Array, cells: Array, earlier: Array
+    ) -> None:
         locations = cells * self._granule
         racing = np.flatnonzero(~self.ordering.sees(threads, earlier))
         if len(racing):
-            racing = racing[~self._excused(batch.kind, other, threads[racing], locations[racing], earlier[racing])]
+            racing = racing[
+                ~self._excused(batch.kind, other, threads[racing], locations[racing], earlier[racing])
+            ]
         report = self.stories.race
         if not len(racing) and batch.kind.async_proxy and other.writes and not other.async_proxy:
             racing, report = self._unfenced(batch, earlier), self.stories.missing_proxy_fence
@@ -129,14 +133,24 @@ class Races:
         """Which of these pairs, though unordered, are no races."""
         ordering, excused = self.ordering, np.zeros(len(threads), bool)
         if kind.is_coherent_with(other):
-            others = np.array([ordering.thread_of(e) for e in earlier.tolist()]) if other.is_copy else actor_of(earlier)
+            others = (
+                np.array([ordering.thread_of(e) for e in earlier.tolist()])
+                if other.is_copy
+                else actor_of(earlier)
+            )
             excused |= ordering.distance(threads, others) <= min(kind.scope, other.scope)
         if other.writes and other.scope and not other.is_copy and not excused.all():
             rest = ~excused
-            excused[rest] = self.history.was_observed(threads[rest], locations[rest], other.size, earlier[rest])
+            excused[rest] = self.history.was_observed(
+                threads[rest], locations[rest], other.size, earlier[rest]
+            )
         if kind.on_barrier and isinstance(ordering.op_of(int(earlier[0])), Init):
             fences = self._init_fences[np.minimum(actor_of(earlier), ordering.threads - 1)]
             excused |= (fences > earlier) & ordering.follows(threads, fences)
+        if other.on_barrier:  # a thread's own block has served it by the time that it goes on
+            excused |= ordering.follows(threads, earlier) & (
+                ordering.distance(threads, actor_of(earlier)) == Scope.CTA
+            )
         return excused
 
     def _unfenced(self, batch: Batch, writes: Array) -> Array:

@@ -54,13 +54,19 @@ class Recorder:
         self._now += 1
         for warp in sorted({thread // WARP for thread in fault.threads}) if fault else ():
             assert fault
-            self._append(Event(self._warps[warp], "fault", self._now, self._now, fault.message, fault.diagnostic.span))
+            self._append(
+                Event(self._warps[warp], "fault", self._now, self._now, fault.message, fault.diagnostic.span)
+            )
         kernels = ", ".join(dict.fromkeys(grid.program.name for grid in self.machine.grids))
         return Timeline(kernels, self._warps, list(self._events), self._count > MAX_EVENTS)
 
     def _add(self, kind: Kind, op: Op, threads: Array, starts: Array) -> None:
         for at in run_starts(threads // WARP).tolist():
-            self._append(Event(self._warps[threads[at] // WARP], kind, int(starts[at]), self._now, op.text, op.place.span))
+            self._append(
+                Event(
+                    self._warps[threads[at] // WARP], kind, int(starts[at]), self._now, op.text, op.place.span
+                )
+            )
 
     def _append(self, event: Event) -> None:
         self._events.append(event)

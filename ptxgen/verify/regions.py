@@ -47,7 +47,9 @@ class Regions:
     def at(self, op: Op) -> Region | None:
         """The poll that begins with this read, if it does begin one."""
         is_poll = self.flow.polls(op) and not self.is_update_loop(op)
-        return self._region(op, op.pc) if is_poll and (not isinstance(op, Atomic) or self._retries(op)) else None
+        return (
+            self._region(op, op.pc) if is_poll and (not isinstance(op, Atomic) or self._retries(op)) else None
+        )
 
     def after(self, op: Op) -> Region | None:
         """The poll whose test uses this atomic's result, as a counting barrier's does."""

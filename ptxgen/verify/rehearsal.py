@@ -97,7 +97,9 @@ class Rehearsal:
     def _step(self, op: Op, rows: Array) -> None:
         if isinstance(op, Branch):
             for target, taking in op.split(self.registers, rows):
-                add_lanes(self._active, target, self._pass(target, taking) if target in op.yields_to else taking)
+                add_lanes(
+                    self._active, target, self._pass(target, taking) if target in op.yields_to else taking
+                )
             return
         going = rows
         if isinstance(op, Compute):
@@ -160,7 +162,9 @@ class Rehearsal:
             return rows
         reads = [self._read(op, rows, locations, element) for element in range(op.count)]
         going = np.logical_and.reduce([found for _, found in reads])
-        words = [step.values[:, n].astype(f"u{op.word}") for step, _ in reads for n in range(op.size // op.word)]
+        words = [
+            step.values[:, n].astype(f"u{op.word}") for step, _ in reads for n in range(op.size // op.word)
+        ]
         if isinstance(op, Atomic):
             going &= np.equal(words, op.updated(words, op.given(self.registers, rows))).all(axis=0)
         for slot, word in zip(op.results, words, strict=True):

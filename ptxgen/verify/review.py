@@ -32,7 +32,12 @@ class Review:
     """Adds to the doubts. `faults` are stale reads and lost stores."""
 
     def __init__(self, polls: Polls) -> None:
-        self.polls, self.history, self.ordering, self.doubts = polls, polls.history, polls.ordering, polls.doubts
+        self.polls, self.history, self.ordering, self.doubts = (
+            polls,
+            polls.history,
+            polls.ordering,
+            polls.doubts,
+        )
         self.candidates, self.rows = Candidates(polls.history, polls.episodes), polls.history.rows
         self.faults: list[OrderFault] = []
 
@@ -48,7 +53,9 @@ class Review:
 
     def _review_writes(self, chain: Chain, seeded: Array) -> None:
         """Results of atomics, and final values, that depend on the order of the writes."""
-        uses = [isinstance(op, Atomic) and self._flow_of(chain, n).polls(op) for n, op in enumerate(chain.ops)]
+        uses = [
+            isinstance(op, Atomic) and self._flow_of(chain, n).polls(op) for n, op in enumerate(chain.ops)
+        ]
         if not any(uses[1:]) and chain.commutes(range(1, len(chain.rows))):
             return
         for batch in chain.batches[1:]:
@@ -85,7 +92,9 @@ class Review:
                     chain.ops[depth].place,
                     "order the two: a release after the earlier write, and an acquire before the later one",
                     [
-                        *chain.ops[depth - 1].place.notes(f"{machine.name(first)} makes the earlier write here"),
+                        *chain.ops[depth - 1].place.notes(
+                            f"{machine.name(first)} makes the earlier write here"
+                        ),
                         Note("no release and acquire join them, so they can land in either order"),
                     ],
                     (second, first),
@@ -97,7 +106,9 @@ class _EpisodeReview:
         self.review, self.episode, self.history, self.rows = review, episode, review.history, review.rows
         self.found, self.vague = review.candidates.of(episode)
         self.reads = episode.reads[self.found["read"]]
-        self.is_other = (self.found["value"] != episode.values[self.reads["row"], self.reads["column"]]).any(axis=1)
+        self.is_other = (self.found["value"] != episode.values[self.reads["row"], self.reads["column"]]).any(
+            axis=1
+        )
         self.rejected, self.differs = np.zeros((2, len(self.found)), bool)
 
     def run(self) -> None:
@@ -127,7 +138,9 @@ class _EpisodeReview:
         self._doubt(_DIVERGES, self.vague[self.found["read"]])
         if len(at := np.flatnonzero(self.is_other)):
             rows, columns = self.reads["row"][at], self.reads["column"][at]
-            outcomes = self.episode.replay(rows, self.episode.replacing(rows, columns, self.found["value"][at]))
+            outcomes = self.episode.replay(
+                rows, self.episode.replacing(rows, columns, self.found["value"][at])
+            )
             self.rejected[at], self.differs[at] = outcomes.rejected, outcomes.differs
             self._doubt(_OVERWRITTEN, self.rejected & self.found["later"])
             self._note_outcomes(outcomes, at)
@@ -147,7 +160,9 @@ class _EpisodeReview:
             episode.grid.machine.assumptions[_SEPARATE_WORDS] = None
         rows, replaced = several[owners], digits > 0
         chosen = others[np.where(replaced, starts[rows] + digits - 1, 0)]
-        outcomes = episode.replay(rows, np.where(replaced[:, :, None], self.found["value"][chosen], episode.values[rows]))
+        outcomes = episode.replay(
+            rows, np.where(replaced[:, :, None], self.found["value"][chosen], episode.values[rows])
+        )
         outcomes.diverges |= outcomes.rejected != (self.rejected[chosen] & replaced).any(axis=1)
         self._note_outcomes(outcomes, chosen[np.arange(len(rows)), replaced.argmax(axis=1)])
 
@@ -160,15 +175,27 @@ class _EpisodeReview:
             chain = self.review.candidates.tangled.get(int(self.rows["base"][write]))
             if chain is None:
                 continue
-            seeds, at = chain.values_before(int(self.rows["depth"][write])), np.flatnonzero(self.reads["row"] == row)
+            seeds, at = (
+                chain.values_before(int(self.rows["depth"][write])),
+                np.flatnonzero(self.reads["row"] == row),
+            )
             doubt = Doubt(op, _VARIES, episode.grid.loaded.flow, locations={chain.location})
             if seeds is not None:
                 # The lane's own values come last, so that there is a variant even if it read nothing.
-                values = episode.replacing(self.reads["row"][at], self.reads["column"][at], self.found["value"][at])
-                values, rejected = np.vstack((values, episode.values[[row]])), np.append(self.rejected[at], False)
+                values = episode.replacing(
+                    self.reads["row"][at], self.reads["column"][at], self.found["value"][at]
+                )
+                values, rejected = (
+                    np.vstack((values, episode.values[[row]])),
+                    np.append(self.rejected[at], False),
+                )
                 variants = np.tile(values, (len(seeds), 1, 1))
-                outcomes = episode.replay(np.full(len(variants), row), variants, seeds[:, 0].repeat(len(values)))
-                same_way = not outcomes.diverges.any() and (outcomes.rejected == np.tile(rejected, len(seeds))).all()
+                outcomes = episode.replay(
+                    np.full(len(variants), row), variants, seeds[:, 0].repeat(len(values))
+                )
+                same_way = (
+                    not outcomes.diverges.any() and (outcomes.rejected == np.tile(rejected, len(seeds))).all()
+                )
                 if same_way and not outcomes.stores_differ:
                     doubt.registers = outcomes.registers
                     if not doubt.registers:
@@ -195,7 +222,9 @@ class _EpisodeReview:
             op, at = self.episode.columns[column].op, rivals[members]
             assert isinstance(op, Access)
             threads = actor_of(reads["stamp"][at])
-            theirs, ours = (history.gains(threads, rows, op.scope) for rows in (found["write"][at], reads["taken"][at]))
+            theirs, ours = (
+                history.gains(threads, rows, op.scope) for rows in (found["write"][at], reads["taken"][at])
+            )
             besides = history.clocks.join(reads["view"][at], reads["stamp"][at])
             for their_clocks, our_clocks in zip(theirs, ours, strict=True):
                 less[at] |= ~history.clocks.covers(their_clocks, our_clocks, besides)
@@ -205,7 +234,9 @@ class _EpisodeReview:
         at = np.flatnonzero(chosen)
         for column, members in groups(self.reads["column"][at]):
             reads, found = self.reads[at[members]], self.found[at[members]]
-            doubt = Doubt(self.episode.columns[column].op, message, self.episode.grid.loaded.flow, dict(registers or {}))
+            doubt = Doubt(
+                self.episode.columns[column].op, message, self.episode.grid.loaded.flow, dict(registers or {})
+            )
             doubt.locations = set(self.rows["location"][reads["oldest"]].tolist())
             reader = (int(actor_of(reads["stamp"][0])),)
             doubt.late, doubt.early = (reader, ()) if found["later"][0] else ((), reader)
@@ -219,14 +250,23 @@ class _EpisodeReview:
         where = self.episode.grid.spaces.describe(int(self.rows["location"][read["oldest"]]))
         written = ordering.op_of(event).place.notes(f"{name(writer)} writes it here")
         tested = self.reads[self.rejected & (self.reads["row"] == read["row"])]
-        if isinstance(op, Access) and op.count > 1 and any(self.episode.columns[c].op is op for c in tested["column"]):
+        if (
+            isinstance(op, Access)
+            and op.count > 1
+            and any(self.episode.columns[c].op is op for c in tested["column"])
+        ):
             return OrderFault(
                 "torn-vector",
                 f"the poll of {name(thread)} can end with an old value of {where}, which it uses but does not test",
                 op.place,
                 "put a tag and its data in one scalar (`.b64` or `.b128`), test every element, or publish "
                 "the data with a release and an acquire",
-                [*written, Note("each element of a vector is an access of its own, and one can arrive without another")],
+                [
+                    *written,
+                    Note(
+                        "each element of a vector is an access of its own, and one can arrive without another"
+                    ),
+                ],
                 (thread, writer),
             )
         return OrderFault(

@@ -6,7 +6,7 @@ where the doubts are about a few scalars, every order of the accesses to them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,11 +21,16 @@ from ptxgen.verify.trials import Schedule, Trial
 
 _PRESSED_DOUBTS = 3
 _RANDOM_SCHEDULES = 3
+_FENCE_ORDERS = 16
 # With more writes than this to the contested scalars, even a single exact run takes too long.
 _MAX_CONTESTED_WRITES = 2048
 # With more threads than this at one choice, no budget holds every order, so a few are sampled.
 _MAX_CONTENDERS = 8
 _NO_LOAD_BUFFERING = "no read of a contested word sees a write that its own thread's later accesses lead to"
+_FENCE_ADVICE = Note(
+    "that order is not modelled. To need none, fence in the thread that signals, after any barrier, "
+    "and in the thread that waits, before any barrier"
+)
 
 
 class _Decided(Exception):
@@ -87,22 +92,41 @@ class Search:
         rests_on_order = isinstance(trial.fault, OrderFault) or bool(trial.schedule.contested)
         if not (rests_on_order and trial.has_sequential_fences):
             return _Decided(Verification("fault", (trial.fault.diagnostic,)), trial)
-        later, earlier = trial.fault.threads[:1], trial.fault.threads[1:2]
-        pressing = (trial.schedule.priorities, self._ranked(later, earlier), self._ranked(earlier, later))
-        script = [choice for choice, _ in trial.choices.made]
-        for priorities in (*pressing, *self._shuffles()):
-            again = self._trial(replace(trial.schedule, priorities=priorities, script=script, sequential=True))
+        for schedule in self._fence_orders(trial, trial.fault.threads):
+            again = self._trial(replace(schedule, sequential=True))
             if again.fault and again.is_witness:
                 return _Decided(Verification("fault", (again.fault.diagnostic,)), again)
-        reason = f"only the order of `fence.sc` could rule this out, and that is not modelled: {trial.fault.message}"
-        return _Decided(Verification("unknown", reasons=(Note(reason, trial.fault.diagnostic.span),)), trial)
+        finding = trial.fault.diagnostic
+        reasons = (
+            Note(f"only the order of `fence.sc` rules this out: {finding.message}", finding.span),
+            _FENCE_ADVICE,
+        )
+        return _Decided(Verification("unknown", reasons=reasons), trial)
+
+    def _fence_orders(self, trial: Trial, threads: Sequence[int]) -> Iterator[Schedule]:
+        """The run again, with one party to its fault or that one's block ahead; and then at random."""
+        same = replace(trial.schedule, script=[choice for choice, _ in trial.choices.made])
+        yield same
+        later, earlier = threads[:1], threads[1:2]
+        blocks = (
+            np.flatnonzero(np.isin(self._blocks, self._blocks[list(party)])) for party in (later, earlier)
+        )
+        for ahead, behind in ((later, earlier), tuple(blocks), (earlier, later)):
+            yield replace(same, priorities=self._ranked(ahead, behind))
+        for seed in range(_FENCE_ORDERS):
+            if not self._spent:
+                yield Schedule(contested=same.contested, seed=seed)
 
     def _explore(self, first: Trial, *, conclusive: bool) -> Note | None:
         """Try every order of the contested accesses. Gives what stood in the way, if that can be said."""
         contested, script, obstacle = first.locations, [], None
         assumptions = {_NO_LOAD_BUFFERING: None}
-        too_many = Note("there are too many orders to try: use fewer blocks or threads, or raise --max-schedules")
-        while not self._spent and np.isin(first.strong_writes, list(contested)).sum() <= _MAX_CONTESTED_WRITES:
+        too_many = Note(
+            "there are too many orders to try: use fewer blocks or threads, or raise --max-schedules"
+        )
+        while (
+            not self._spent and np.isin(first.strong_writes, list(contested)).sum() <= _MAX_CONTESTED_WRITES
+        ):
             trial = self._try(Schedule(contested=contested, script=script))
             if trial.stop:
                 return trial.stop.reason
@@ -117,7 +141,10 @@ class Search:
             if (following := trial.choices.next_script()) is not None:
                 script = following
             elif conclusive and not obstacle:
-                raise _Decided(Verification("verified", assumptions=tuple(assumptions)), first if not first.fault else trial)
+                raise _Decided(
+                    Verification("verified", assumptions=tuple(assumptions)),
+                    first if not first.fault else trial,
+                )
             else:
                 return obstacle
         return too_many

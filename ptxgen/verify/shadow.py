@@ -47,7 +47,9 @@ class StampSets:
         beaten: Array = self.latest[cells] != stamps
         kept = (old != 0) & ~replaces & ~beaten
         if kept.any() or beaten.any():
-            self._spill(np.concatenate((cells[kept], cells[beaten])), np.concatenate((old[kept], stamps[beaten])))
+            self._spill(
+                np.concatenate((cells[kept], cells[beaten])), np.concatenate((old[kept], stamps[beaten]))
+            )
         return beaten
 
     def lookup(self, cells: Array) -> tuple[Array, Array]:
@@ -73,7 +75,10 @@ class StampSets:
         first_stamp, first_run = self._spill_count, self._run_count
         self._spill_count += len(stamps)
         self._run_count += len(starts)
-        self._spilled, self._runs = grown(self._spilled, self._spill_count), grown(self._runs, self._run_count)
+        self._spilled, self._runs = (
+            grown(self._spilled, self._spill_count),
+            grown(self._runs, self._run_count),
+        )
         self._spilled[first_stamp : self._spill_count] = stamps[order]
         runs = self._runs[first_run : self._run_count]
         runs["start"], runs["next"] = first_stamp + starts, self._chains[owners]

@@ -16,7 +16,9 @@ from ptxgen.sim.program import Op, Scope
 from ptxgen.verify.findings import OrderFault
 from ptxgen.verify.ordering import Ordering
 
-NON_COHERENT_HELP = "use an ordinary load: drop `.nc`, `__ldg` or `const __restrict__` for data that the kernel writes"
+NON_COHERENT_HELP = (
+    "use an ordinary load: drop `.nc`, `__ldg` or `const __restrict__` for data that the kernel writes"
+)
 
 
 class Kind(NamedTuple):
@@ -85,7 +87,9 @@ class Stories:
             read = " (`.read` frees only its source)" if conflict.earlier_kind.writes else ""
             wait = f"`cp.async.bulk.commit_group` and a `cp.async.bulk.wait_group` that covers it{read}"
         help = f"before this access put {wait}"
-        if self.issuer(conflict.earlier) != conflict.thread and not (isinstance(copy, BulkCopy) and copy.signals):
+        if self.issuer(conflict.earlier) != conflict.thread and not (
+            isinstance(copy, BulkCopy) and copy.signals
+        ):
             help += ", in the thread that started the copy, and then a barrier"
         return self._fault("copy-in-flight", conflict, help, Note("the copy may still be running"))
 
@@ -107,12 +111,17 @@ class Stories:
             help = f"make the wait an acquire of scope {scope}, or follow it with a fence of that scope"
             return help, *waited("the second thread waits here, but does not acquire what was released")
         help = f"signal with a release, and wait with an acquire, both of scope {scope} or wider"
-        return help, *waited(f"the second thread last waited here, but no release and acquire of scope {scope} join them")
+        return help, *waited(
+            f"the second thread last waited here, but no release and acquire of scope {scope} join them"
+        )
 
     def _fault(self, rule: str, conflict: Conflict, help: str, *story: Note) -> OrderFault:
         first, second = (self.ordering.op_of(event) for event in (conflict.earlier, conflict.later))
         other, where = self.issuer(conflict.earlier), conflict.grid.spaces.describe(conflict.location)
-        ours, theirs = self._deed(conflict.thread, conflict.later_kind), self._deed(other, conflict.earlier_kind)
+        ours, theirs = (
+            self._deed(conflict.thread, conflict.later_kind),
+            self._deed(other, conflict.earlier_kind),
+        )
         notes = [*first.place.notes(f"{theirs} it here, with `{first.text}`"), *story]
         message = f"{ours} {where}, which {theirs}"
         return OrderFault(rule, message, second.place, help, notes, (conflict.thread, other))

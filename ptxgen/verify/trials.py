@@ -77,7 +77,9 @@ def run_trial(
 ) -> Trial:
     trial = Trial(schedule, Choices(schedule.script, schedule.seed))
     monitor = Monitor(schedule.contested, trial.choices, sequential=schedule.sequential, timeline=timeline)
-    machine = Machine(memory, launches, budgets, observer=monitor, priorities=schedule.priorities, progress=progress)
+    machine = Machine(
+        memory, launches, budgets, observer=monitor, priorities=schedule.priorities, progress=progress
+    )
     try:
         try:
             machine.run()

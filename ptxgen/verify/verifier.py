@@ -49,7 +49,9 @@ class Verifier(Simulator):
     def allocate(self, size: int, *, fill: int = POISON, misalign: int = 0) -> Buffer:
         if self._memory.top + size > (limit := min(self._budgets.memory, self.device.memory_bytes)):
             remedy = ", or raise --max-memory" if limit < self.device.memory_bytes else ""
-            raise self._undecided(Undecided(f"the buffers need more than {limit >> 20} MiB: use smaller ones{remedy}"))
+            raise self._undecided(
+                Undecided(f"the buffers need more than {limit >> 20} MiB: use smaller ones{remedy}")
+            )
         return super().allocate(size, fill=fill, misalign=misalign)
 
     def _execute(self, launches: Sequence[Loaded]) -> None:

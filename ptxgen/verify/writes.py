@@ -22,7 +22,12 @@ class Writes:
     """
 
     def __init__(self, polls: Polls) -> None:
-        self.polls, self.accesses, self.history, self.ordering = polls, polls.accesses, polls.history, polls.ordering
+        self.polls, self.accesses, self.history, self.ordering = (
+            polls,
+            polls.accesses,
+            polls.history,
+            polls.ordering,
+        )
         self.last_atomic = np.zeros(self.ordering.threads, np.int64)
         self.unexplored: Access | None = None
 
@@ -34,7 +39,9 @@ class Writes:
             self.history.append_stores(op, stamps, heads, scalar(op, words, element))
         self.accesses.of(grid, op, stamps, starts, writes=True)
 
-    def atomic(self, grid: Grid, op: Atomic, lanes: Array, starts: Array, old: list[Array], new: list[Array]) -> None:
+    def atomic(
+        self, grid: Grid, op: Atomic, lanes: Array, starts: Array, old: list[Array], new: list[Array]
+    ) -> None:
         given = op.given(grid.registers, lanes)
         wrote = op.matches(old, given)
         self.last_atomic[grid.first + lanes] = 0
@@ -78,6 +85,9 @@ class Writes:
         if locations[0] not in self.polls.contested:
             return False
         threads = actor_of(stamps)
-        if (self.ordering.follows(threads, self.history.rows["stamp"][heads]) & ~self.history.is_known(threads, heads)).any():
+        if (
+            self.ordering.follows(threads, self.history.rows["stamp"][heads])
+            & ~self.history.is_known(threads, heads)
+        ).any():
             self.unexplored = op
         return True
