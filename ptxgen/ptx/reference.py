@@ -12,22 +12,23 @@ from ptxgen.ptx.table.model import Condition, Entry, Form, Parameter, Slot, Term
 _OPENING = f"""\
 # Instructions
 
-One table of instruction forms serves the linter, the asm builder and the simulator. It covers PTX ISA {TABLE_VERSION},
-and is tested against ptxas 13.0 (12.9 for sm_101 and the targets before sm_75). Where the manual and ptxas disagree
-about what builds, it follows ptxas.
+One table of instruction forms serves the linter, the asm builder and the simulator. It covers PTX ISA
+{TABLE_VERSION}, and is tested against ptxas 13.0 (12.9 for the targets before sm_75). Where the manual and
+ptxas disagree about what builds, it follows ptxas.
 
 | depth | what is checked |
 |---|---|
-| full | every qualifier and combination, the kind and width of each operand, ranges of values, target and PTX version |
-| operands | which qualifiers exist, the number, kind and width of operands, target and PTX version. Not every illegal combination is found |
-| name | which qualifiers exist, and the target. Written operands and side effects are known |
+| full | every qualifier and combination, each operand's kind and width, ranges, target and PTX version |
+| operands | the same, but only the common illegal combinations and ranges |
+| name | which qualifiers exist, and the least target. Written operands and side effects are known |
 | newer | only the PTX version, which is past {TABLE_VERSION} |
 
-A near miss of a known name or qualifier is an error with a suggestion. Any other unknown word is a warning, or an
-error when `--ptx-isa` is {TABLE_VERSION} or less.
+A near miss of a known name or qualifier is an error with a suggestion. Any other unknown word is a warning,
+or an error when `--ptx-isa` is {TABLE_VERSION} or less.
 
-In the forms below, `{{ }}` marks what is optional and `|` a choice, and a written operand begins with `=`. Qualifiers
-may stand in any order, except that types keep their order among themselves, and so do state spaces.
+In the forms below, `{{ }}` marks what is optional and `|` a choice, and a written operand begins with `=`.
+Qualifiers may stand in any order, except that types keep their order among themselves, and so do state
+spaces.
 
 This page is generated from [the table](../ptxgen/ptx/table/README.md): refresh it with
 `python -m ptxgen.ptx.reference > docs/instructions.md`.

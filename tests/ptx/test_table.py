@@ -10,8 +10,8 @@ from ptxgen.ptx.types import TYPES
 ENTRIES = table.entries()
 EFFECTS = "read write atomic wait fence barrier async convergent aligned set-carry use-carry branch end other"
 FULL_FAMILIES = """
-    ld st atom red fence membar cp.async cp.async.bulk st.async st.bulk mbarrier.arrive setmaxnreg.inc bar barrier
-    cvta mapa multimem.st griddepcontrol.wait
+    ld st atom red fence membar cp.async cp.async.bulk st.async st.bulk mbarrier.arrive setmaxnreg.inc
+    bar barrier cvta mapa multimem.st griddepcontrol.wait
 """
 
 

@@ -26,7 +26,8 @@ def is_ptxas_quirk(text):
     """What ptxas gets wrong, and the table does not follow."""
     stores_parameter = re.match(r"st\.\S*param", text)  # crashes it unless the address names a parameter
     is_lax_vector = text.startswith("st.async") and (".v" in text) != ("{" in text)  # it counts no elements
-    return stores_parameter or is_lax_vector
+    is_lax_barrier = re.match(r"cp\.async\.bulk\S*complete_tx", text) and text.count("[") < 3
+    return stores_parameter or is_lax_vector or is_lax_barrier
 
 
 def table_accepts(text, target, version):

@@ -1,8 +1,8 @@
 """An address in a register that is too narrow for its state space, where ptxas does not object.
 
-Global and generic addresses have 64 bits, and shared ones 32. ptxas refuses a 32-bit global address in `ld` and
-`st`, but lets it pass in `cp.async`, bulk copies and `ldmatrix`, and takes a 16-bit address almost anywhere. The
-access then goes to the wrong place, or is left out of the machine code.
+Global and generic addresses have 64 bits, and shared ones 32. ptxas refuses a 32-bit global address in `ld`
+and `st`, but lets it pass in `cp.async`, bulk copies and `ldmatrix`, and takes a 16-bit address almost
+anywhere. The access then goes to the wrong place, or is left out of the machine code.
 
 ## Example
 

@@ -1,7 +1,7 @@
 """A form that some ptxas accepts, although the ISA does not define it.
 
-ptxas overlooks some stray qualifiers and operands, and later releases have stopped doing so. From sm_100 on, nvcc
-also leaves `"f"` and `"d"` registers untyped, so that they pass as integers there and nowhere else.
+ptxas overlooks some stray qualifiers and operands, and later releases have stopped doing so. From sm_100 on,
+nvcc also leaves `"f"` and `"d"` registers untyped, so that they pass as integers there and nowhere else.
 
 ## Example
 

@@ -1,8 +1,9 @@
 """An instruction has too many or too few operands, or one of the wrong kind or width.
 
-Each constraint stands for a register: `"h"`, `"r"`, `"l"` and `"q"` for 16 to 128 untyped bits, `"f"` and `"d"` for
-floats. It must match the instruction's type, except that `ld`, `st` and `cvt` take a wider one. A vector needs as
-many elements as its qualifier or matrix shape says, and a global or generic address needs 64 bits.
+Each constraint stands for a register: `"h"`, `"r"`, `"l"` and `"q"` for 16 to 128 untyped bits, `"f"` and
+`"d"` for floats. It must match the instruction's type, except that `ld`, `st` and `cvt` take a wider one. A
+vector needs as many elements as its qualifier or matrix shape says, and a global or generic address needs 64
+bits.
 
 ## Example
 

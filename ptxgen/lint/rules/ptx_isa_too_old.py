@@ -1,8 +1,8 @@
 """An instruction is newer than the version of PTX that it is built with.
 
-Each CUDA toolkit knows one version of the ISA: 12.0 knows 8.0, and 13.0 knows 9.0. Give the oldest that you support
-as `--ptx-isa`; a `.ptx` file states its own. Without a version, there is a warning only for what is newer than
-the instruction table, which cannot check it.
+Each CUDA toolkit knows one version of the ISA: 12.0 knows 8.0, and 13.0 knows 9.0. Give the oldest that you
+support as `--ptx-isa`; a `.ptx` file states its own. Without a version, there is a warning only for what is
+newer than the instruction table, which cannot check it.
 
 ## Example
 

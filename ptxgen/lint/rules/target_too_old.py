@@ -1,9 +1,9 @@
 """An instruction is compiled for a target that lacks it.
 
-With `--arch`, it is an error when one of those targets surely compiles the statement and lacks the instruction or
-one of its qualifiers. Without, it is an error when no target that can reach the statement has them, and a warning
-when its guard lets in an older target than they need. Some instructions exist only on the `a` and `f` targets:
-`setmaxnreg` needs `sm_90a`, and plain `sm_90` will not do.
+With `--arch`, it is an error when one of those targets surely compiles the statement and lacks the
+instruction or one of its qualifiers. Without, it is an error when no target that can reach the statement has
+them, and a warning when its guard lets in an older target than they need. Some instructions exist only on the
+`a` and `f` targets: `setmaxnreg` needs `sm_90a`, and plain `sm_90` will not do.
 
 ## Example
 
@@ -65,11 +65,11 @@ def _culprit(snippet: Snippet, able: frozenset[Target]) -> tuple[Target, Severit
 
 
 def _remedy(snippet: Snippet, able: frozenset[Target]) -> str | None:
-    if snippet.function is not None or not able:
-        return "change the `.target` of the module" if able else None
-    least = min(able)
+    least = min(able, default=None)
+    if least is None or least == min(ALL_TARGETS):  # the feature was withdrawn
+        return None
+    if snippet.function is not None:
+        return "change the `.target` of the module"
     if least.suffix:
         return f"build for {least}, and guard it with `#ifdef __CUDA_ARCH_FEAT_SM{least.number}_ALL`"
-    if least == min(ALL_TARGETS):
-        return "use its `.sync` form"
     return f"guard it with `#if __CUDA_ARCH__ >= {10 * least.number}`"

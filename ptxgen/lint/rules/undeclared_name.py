@@ -1,8 +1,8 @@
 """A register or label that nothing declares.
 
-A name is reported only where it cannot be a variable or function of the C++ code, and only if no other statement of
-the file leaves it declared. An unknown special register that is no near miss is a warning, since a later version
-of the ISA may define it.
+A name is reported only where it cannot be a variable or function of the C++ code, and only if no other
+statement of the file leaves it declared. An unknown special register that is no near miss is a warning, since
+a later version of the ISA may define it.
 
 ## Example
 

@@ -1,8 +1,8 @@
 """An instruction that PTX does not have.
 
-The compiler hands asm to ptxas only where it is instantiated, so a slip in an unused branch or template lies in
-wait. A near miss of a known name is an error. Any other name is a warning, since a later version of the ISA may
-define it, unless `--ptx-isa` gives a version that the instruction table covers.
+The compiler hands asm to ptxas only where it is instantiated, so a slip in an unused branch or template lies
+in wait. A near miss of a known name is an error. Any other name is a warning, since a later version of the
+ISA may define it, unless `--ptx-isa` gives a version that the instruction table covers.
 
 ## Example
 

@@ -119,7 +119,7 @@ class _OperandCheck:
         flags, count = self.parameter.flags, len(shape.parts)
         if "list" in flags or not types:
             return None
-        if count == 1 and ("vector" in flags or self.match.entry.depth != "full"):
+        if count == 1 and ("braces" in flags or self.match.entry.depth != "full"):
             return self._vector(shape, 1, types)
         if "packs" in flags and types[0].kind == "bits":
             if count in (2, 4) and (part := TYPES.get(f"b{types[0].bits // count}")):

@@ -30,7 +30,7 @@ _CLAUSES = {
 }
 _FLAGS = {
     *("optional", "many", "any", "label", "immediate", "register", "sink", "negatable", "paired", "special"),
-    *("wider", "double", "vector", "list", "packs", "fragment", "coordinates", "lax"),
+    *("wider", "double", "vector", "list", "packs", "braces", "fragment", "coordinates", "lax"),
 }
 # A slot whose words all come from one of these sets takes its name.
 _CATEGORIES = ("space", "order", "scope", "vector")

@@ -10,7 +10,7 @@ FIRES = {
     'asm("mbarrier.init.b64 [%0], 0;" :: "l"(p));': "from 1 to 1048575",
     'asm("mbarrier.expect_tx.b64 [%0], %1;" :: "l"(p), "r"(1 << 20));': "not 1048576",
     'asm("cp.async.wait_group -1;");': "at least 0",
-    'asm("cp.async.bulk.global.shared::cta.bulk_group [%0], [%0], %1;" :: "l"(p), "r"(24));': "multiple of 16",
+    'asm("cp.async.bulk.global.shared::cta.bulk_group [%0], [%0], %1;" :: "l"(p), "r"(24));': "not 24",
 }
 QUIET = [
     'asm("bar.sync %0, %1;" :: "r"(15), "r"(128));',
