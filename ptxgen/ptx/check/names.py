@@ -19,6 +19,8 @@ def is_known_qualifier(word: str) -> bool:
 
 
 def unknown_instruction(opcode: str, qualifiers: tuple[str, ...]) -> Problem:
+    if qualifiers and (problem := misspelt_ending(opcode, qualifiers, 0)):
+        return problem
     family = [name for name in table.spellings() if name.startswith(f"{opcode}.")]
     written = ".".join((opcode, *qualifiers[:1])) if family else opcode
     message = f"`{written}` is not a PTX instruction"
@@ -33,15 +35,20 @@ def unknown_instruction(opcode: str, qualifiers: tuple[str, ...]) -> Problem:
     return Problem(Fault.NAME, message, help, may_be_newer=True)
 
 
-def unknown_qualifier(match: Match, words: tuple[str, ...], index: int) -> Problem:
-    """`words` are the opcode and its qualifiers, and `index` counts the latter."""
-    word = f".{words[index + 1]}"
-    longer = [name for name in table.spellings() if name.count(".") == index + 1]
-    siblings = [name for name in longer if name.startswith(".".join(words[: index + 1]) + ".")]
-    if meant := near_miss(word, (name[name.rindex(".") :] for name in siblings)):
-        name = ".".join(words[: index + 1])
-        help = f"did you mean `{name}{meant}`?"
-        return Problem(Fault.NAME, f"`{name}{word}` is not a PTX instruction", help, qualifier=index)
+def misspelt_ending(opcode: str, qualifiers: tuple[str, ...], index: int) -> Problem | None:
+    """Where a stray qualifier was meant as the last word of a longer name: `cp.async.commit`."""
+    stem, word = ".".join((opcode, *qualifiers[:index])), qualifiers[index]
+    endings = [name.removeprefix(f"{stem}.") for name in table.spellings() if name.rpartition(".")[0] == stem]
+    meant = [ending for ending in endings if word in ending.split("_")]
+    if not meant and not is_known_qualifier(f".{word}") and (near := near_miss(word, endings)):
+        meant = [near]
+    if not meant:
+        return None
+    help = f"did you mean {either(f'`{stem}.{ending}`' for ending in meant)}?"
+    return Problem(Fault.NAME, f"`{stem}.{word}` is not a PTX instruction", help, qualifier=index)
+
+
+def unknown_qualifier(match: Match, word: str, index: int) -> Problem:
     message = f"`{word}` is not a PTX qualifier"
     own = {choice for form in match.entry.forms for slot in form.slots for choice in slot.words}
     if re.fullmatch(r"\.(?:[usbf]|v)\d+", word):  # widths come from a closed set

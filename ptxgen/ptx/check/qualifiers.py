@@ -10,13 +10,16 @@ from ptxgen.ptx.check.verdict import Fault, Problem
 from ptxgen.ptx.check.wording import any_of, described, phrase, subject
 from ptxgen.ptx.matching import Match
 from ptxgen.ptx.table.model import Facts
+from ptxgen.ptx.types import TYPES
 
 
 def misfits(match: Match, opcode: str, qualifiers: tuple[str, ...]) -> list[Problem]:
     """Qualifiers that have no place, or else the places that are left empty."""
+    if match.strays and (problem := names.misspelt_ending(opcode, qualifiers, match.strays[0])):
+        return [problem]
     unknown = [index for index in match.strays if not names.is_known_qualifier(f".{qualifiers[index]}")]
     if unknown:
-        return [names.unknown_qualifier(match, (opcode, *qualifiers), index) for index in unknown]
+        return [names.unknown_qualifier(match, f".{qualifiers[index]}", index) for index in unknown]
     if match.strays:
         return [_stray(match, f".{qualifiers[index]}", index) for index in match.strays]
     name = match.entry.name
@@ -74,11 +77,16 @@ def _stray(match: Match, word: str, index: int) -> Problem:
     else:
         elsewhere = any(slot.takes(word) for form in match.entry.forms for slot in form.slots)
         message = f"{'this form of ' if elsewhere else ''}`{name}` does not take `{word}`"
-        help = f"it needs {any_of(match.missing[0].words)}" if match.missing else _alternatives(match, word)
+        help = _alternatives(match, word)
     return Problem(Fault.QUALIFIER, message, help, index)
 
 
 def _alternatives(match: Match, word: str) -> str:
+    if match.missing:
+        width = TYPES[word[1:]].bits if word[1:] in TYPES else None
+        choices = match.missing[0].words
+        alike = [choice for choice in choices if choice[1:] in TYPES and TYPES[choice[1:]].bits == width]
+        return f"it needs {any_of(alike or choices)}"
     for category in ("order", "scope", "space"):
         own = [choice for slot in match.form.slots if slot.label == category for choice in slot.words]
         if own and word in table.sets()[category]:

@@ -4,6 +4,8 @@ from tests.lint.cases import findings
 
 RULE = "invalid-qualifier"
 FIRES = {
+    'asm("ld.L2:128B.u32 %0, [%1];" : "=r"(v) : "l"(p));': "did you mean `.L2::128B`",
+    'asm("ld.f16 %0, [%1];" : "=h"(v) : "l"(p));': "it needs `.b16`, `.u16` or `.s16`",
     'asm("ld.volatile.sys.u32 %0, [%1];" : "=r"(v) : "l"(p));': "cannot take `.volatile`",
     'asm("ld.acquire.u32 %0, [%1];" : "=r"(v) : "l"(p));': "needs `.cta`, `.cluster`, `.gpu` or `.sys`",
     'asm("ld.release.gpu.u32 %0, [%1];" : "=r"(v) : "l"(p));': "does not take `.release`",

@@ -4,6 +4,8 @@ from tests.lint.cases import findings
 
 RULE = "unknown-instruction"
 FIRES = {
+    'asm("cp.async.commit;");': "did you mean `cp.async.commit_group`",
+    'asm("mbarrier.wait.b64 [%0];" :: "l"(p));': "`mbarrier.test_wait` or `mbarrier.try_wait`",
     'asm("membra.gl;");': "did you mean `membar`",
     '__device__ void f() { asm("LD.u32 %0, [%1];" : "=r"(v) : "l"(p)); }': "did you mean `ld`",
     'asm("mbarrier.arive.b64 _, [%0];" :: "l"(p));': "did you mean `mbarrier.arrive`",
