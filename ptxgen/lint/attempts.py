@@ -25,7 +25,7 @@ class Ending(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """An ending is `None` if it is not known. The values are not `is_concrete` if the expected one is not known."""
+    """An ending may be unknown. Its values are made up unless the attempt `is_concrete`."""
 
     step: Step
     success: Ending | None

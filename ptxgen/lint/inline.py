@@ -80,7 +80,7 @@ def _left_visible(statements: tuple[Statement, ...], open_blocks: int) -> tuple[
 
 
 def _join_split_instructions(group: list[InlineSnippet]) -> None:
-    """An instruction may be split over adjacent statements. No part is then PTX by itself, but the whole is."""
+    """Adjacent statements may spell one instruction. No part is then PTX by itself, but the whole is."""
     for first, snippet in enumerate(group):
         parts = [snippet]
         for following in group[first + 1 : first + _MAX_PARTS] if snippet.error else ():

@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from ptxgen.source.lexer import UNTERMINATED, Code, closing, skip_space
+from ptxgen.source.lexer import Code, closing, skip_space
 from ptxgen.source.text import Traced
 
 _LITERALS = re.compile(r'(?:\s*+R?"[^"]*+")++')
@@ -27,13 +27,10 @@ class Operand(NamedTuple):
 
     index: int  # type: ignore[assignment]
     constraint: str
+    letter: str
     expression: str
     start: int
     in_outputs: bool
-
-    @property
-    def letter(self) -> str:
-        return self.constraint.lstrip("=+&")
 
     @property
     def is_output(self) -> bool:
@@ -76,8 +73,6 @@ def read_template(code: Code) -> tuple[Traced, int]:
     """The joined literals, and the offset at which they end. Raises `Unresolved`."""
     literals = _LITERALS.match(code.skeleton)
     if literals is None:
-        if code.skeleton.lstrip().startswith(UNTERMINATED):
-            return code.traced.cut(0, 0), 0
         raise Unresolved(code.traced.text.partition(":")[0].strip()[:40])
     parts: list[Traced] = []
     for literal in _LITERAL.finditer(code.skeleton, 0, literals.end()):
@@ -131,9 +126,8 @@ class _ListReader:
         return Lists(tuple(self.operands), tuple(self.words), tuple(self.faults), self.colons, end)
 
     def _add(self, constraint: str, expression: str, start: int) -> None:
-        self.operands.append(
-            Operand(len(self.operands), constraint, expression.strip(), start, self.colons == 1)
-        )
+        index, letter = len(self.operands), constraint.lstrip("=+&")
+        self.operands.append(Operand(index, constraint, letter, expression.strip(), start, self.colons == 1))
 
     def _fail(self, message: str, offset: int, help: str | None = None) -> int:
         self.faults.append(Fault(message, offset, help))
@@ -145,8 +139,6 @@ class _ListReader:
         if mark == ":":
             self.colons += 1
             return offset + 1
-        if mark == UNTERMINATED:
-            return self._fail("this string literal is never closed", offset, 'end it with `"`')
         if self.colons and (literals := _LITERALS.match(self.skeleton, offset)):
             return self._item(offset, literals.end())
         if name := re.match(r"[A-Za-z_]\w*", self.skeleton[offset : offset + 200]):

@@ -11,7 +11,8 @@ from ptxgen.source.declarations import Declared
 from ptxgen.source.lexer import closing, closing_angle, skip_space, split_list
 from ptxgen.source.scopes import Function, Scopes
 
-_CALLEE = re.compile(r"\b[A-Za-z_]\w*+(?=\s*+[(<])")
+_OPENING = re.compile(r'[(<](?<!"\()')  # much faster to search for than the names
+_LAST_WORD = re.compile(r"\s*+(\w++)")
 _OWNER = re.compile(r"(?:(\w+|>)\s*::|(\.|->))\s*(?:template\s+)?$")
 _MAX_DEPTH = 4
 _MAX_CHAINS = 64
@@ -55,9 +56,11 @@ class Calls:
     def _uses(self) -> dict[str, list[int]]:
         index: dict[str, list[int]] = {}
         for function in self._scopes.functions.regions:
-            for match in _CALLEE.finditer(self._text, function.start, function.end):
-                if match[0] in self._functions:
-                    index.setdefault(match[0], []).append(match.start())
+            for opening in _OPENING.finditer(self._text, function.start, function.end):
+                end = opening.start()
+                word = _LAST_WORD.match(self._text[max(end - 100, 0) : end][::-1])
+                if word and (name := word[1][::-1]) in self._functions:
+                    index.setdefault(name, []).append(end - word.end())
         return index
 
     def named(self, name: str) -> list[Function]:
@@ -90,7 +93,7 @@ class Calls:
         opening = skip_space(self._text, offset + len(name))
         template_arguments = []
         if self._text.startswith("<", opening) and (close := closing_angle(self._text, opening)):
-            template_arguments = split_list(self._text[opening + 1 : close], angles=True)
+            template_arguments = split_list(self._text[opening + 1 : close])
             opening = skip_space(self._text, close + 1)
         if not self._text.startswith("(", opening) or not (close := closing(self._text, opening)):
             return None
@@ -108,7 +111,7 @@ class Calls:
             return True
         if owner[1] and owner[1] != ">":
             return self._scopes.is_within(function.start, owner[1])
-        outer = next(self._scopes.blocks.around(function.name_offset), None)
+        outer = self._scopes.blocks.innermost(function.name_offset)
         return bool(outer and re.search(r"\b(?:struct|class)\b", self._scopes.head(outer)))
 
 

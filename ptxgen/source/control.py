@@ -13,6 +13,9 @@ _KEYWORD = re.compile(
     r"\b(?:(do)\b|(if|for|while|switch|NV_(?:IF|IF_ELSE|DISPATCH)_TARGET)\s*+(constexpr\s*+)?\()"
 )
 _ELSE = re.compile(r"\s*+else\b")
+_CASE = re.compile(r"\b(?:case\b((?:[^:;{}]|::){1,200}+)|default\s*+):")
+_ENDS_CASE = re.compile(r"\b(?:break|return|continue|goto)\b[^;]*+;[\s}]*+$")
+_MAX_CASES = 32
 _WHILE = re.compile(r"\s*+while\s*+\(")
 _PUNCTUATION = re.compile(r"[;,(){}]")
 _LEAVES = re.compile(r"\s*+\{?[^{}]*?\b(return|break|continue|goto)\b[^;{}]*+;\s*+\}?\s*+")
@@ -22,7 +25,7 @@ _LEAVES = re.compile(r"\s*+\{?[^{}]*?\b(return|break|continue|goto)\b[^;{}]*+;\s
 class Control(Region):
     """Code that runs when `test` comes out as `holds`. A loop's region takes in its header.
 
-    `kind` is `if`, `constexpr`, `target` (a branch of `NV_IF_TARGET`), `switch` or `loop`.
+    `kind` is `if`, `constexpr`, `target` (a branch of `NV_IF_TARGET`) or `loop`.
     `leaves` is the jump that an `if` ends with.
     """
 
@@ -34,7 +37,9 @@ class Control(Region):
 
 
 def controls_in(scopes: Scopes, region: Region) -> Nest[Control]:
-    return Nest(_Reader(scopes).read(region))
+    body = scopes.skeleton[region.start : region.end]
+    is_straight = not any(word in body for word in ("if", "do", "for", "while", "switch", "NV_"))
+    return Nest([] if is_straight else _Reader(scopes).read(region))
 
 
 class _Reader:
@@ -67,14 +72,34 @@ class _Reader:
         if keyword[2] in ("for", "while"):
             clauses = test.split(";")
             return [Control(keyword.start(), end, "loop", clauses[len(clauses) // 2].strip(), keyword.end())]
-        kind = "constexpr" if keyword[3] else keyword[2]
+        if keyword[2] == "switch":
+            self.ends[keyword.start()] = end
+            return list(self._cases(test, keyword.end(), skip_space(self.text, close + 1), end))
+        kind = "constexpr" if keyword[3] else "if"
         jump = _LEAVES.fullmatch(self.text, close + 1, end) if end - close < 400 else None
         found = [Control(close + 1, end, kind, test.strip(), keyword.end(), True, jump[1] if jump else None)]
-        if kind != "switch" and (other := _ELSE.match(self.text, end)):
+        if other := _ELSE.match(self.text, end):
             found.append(
                 Control(end, self._statement_end(other.end()), kind, test.strip(), keyword.end(), False)
             )
         return found
+
+    def _cases(self, subject: str, offset: int, start: int, end: int) -> Iterator[Control]:
+        """Each case as an `if`, whose test takes in the cases that fall through to it."""
+        block = self.scopes.block_at.get(start)
+        labels = [
+            m
+            for m in _CASE.finditer(self.text, start, end)
+            if self.scopes.blocks.innermost(m.start()) is block
+        ]
+        tests = [f"({subject}) == ({label[1]})" for label in labels if label[1]]
+        default = f"!({' || '.join(tests) or 0})" if len(tests) <= _MAX_CASES else f"unlisted({subject})"
+        entries: list[str] = []
+        for label, stop in zip(labels, [*(label.start() for label in labels[1:]), end], strict=False):
+            entries = [*entries[-_MAX_CASES:], f"({subject}) == ({label[1]})" if label[1] else default]
+            yield Control(label.end(), stop, "if", " || ".join(entries), offset)
+            if _ENDS_CASE.search(self.text, max(label.end(), stop - 200), stop):
+                entries = []
 
     def _do(self, keyword: re.Match[str]) -> list[Control]:
         tail = _WHILE.match(self.text, self._statement_end(keyword.end()))

@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
 
 from ptxgen.source.directives import conflicts, implies
-from ptxgen.source.lexer import closing, split_list
+from ptxgen.source.lexer import IDENTIFIER, closing, split_list
 from ptxgen.source.scopes import Function, Region, Scopes
 from ptxgen.source.unit import Unit
 
 Role = Literal["variable", "parameter", "template", "alias"]
 
-_WORD = r"(?:alignas|__align__|__attribute__)\s*+\((?:[^()]|\([^()]*+\))*+\)|(?:::)?[A-Za-z_](?:\w|::)*+(?:\s*+<[^;{}=]{0,200}?>(?:::\w++)*+)?"
+_MAX_CANDIDATES = 256
+_ATTRIBUTE = r"(?:decltype|alignas|__align__|__attribute__)\s*+\((?:[^()]|\([^()]*+\))*+\)"
+_WORD = rf"{_ATTRIBUTE}|(?:::)?[A-Za-z_](?:\w++|::)*+(?:\s*+<[^;{{}}=]{{0,200}}?>(?:::\w++)*+)?"
 _SPELLING = rf"(?P<spelling>(?:(?:{_WORD})(?:[\s*&]++|(?<=[>)]))){{1,12}}?)"
 _DECLARATOR = r"(?P<name>[A-Za-z_]\w*+)\s*+(?P<extents>(?:\[[^\]]{0,200}+\]\s*+)*+)"
-_STATEMENT = re.compile(
-    rf"(?:[;{{}}]|(?<!:):(?!:)|\b(?:for|if)\s*+\()\s*+{_SPELLING}{_DECLARATOR}(?=[=;,{{(]|:(?!:))"
-)
+_START = r"[;{}:(](?:(?<=[;{}])|(?<=[^:]:)(?!:)|(?<=\bfor\()|(?<=\bfor \()|(?<=\bif\()|(?<=\bif \())"
+_STATEMENT = re.compile(rf"{_START}\s*+{_SPELLING}{_DECLARATOR}(?=[=;,{{(]|:(?!:))")
 _PARAMETER = re.compile(rf"{_SPELLING}{_DECLARATOR}(?:=(?P<value>.*))?", re.S)
 _FURTHER = re.compile(rf"(?P<stars>[\s*&]*+){_DECLARATOR}(?P<value>[=({{].*)?", re.S)
 _REST = re.compile(r"[^;]{0,4000}+")
+_BODY = re.compile(r"\{|;(?![^(){}]{0,200}+\))")
+_BINDING = re.compile(r"auto[\s&]*+\[([\w\s,]++)\]")
 _LAMBDA = re.compile(r"\]\s*+(?:<[^()]{0,200}>\s*+)?\(")
 _ENUM = re.compile(r"\benum\b[^()=]*$")
 _NOT_A_TYPE = re.compile(
-    r"(?:return|else|do|case|goto|throw|new|delete|namespace|asm|__asm__|template|struct|class)\b"
+    r"(?:return|else|do|case|goto|throw|new|delete|namespace|asm|__asm__|template|struct|class|enum|union)\b"
 )
 
 
@@ -64,20 +68,25 @@ class Declarations:
             owner, member = name.split("::")[-2:]
             return None if self._is_hidden(owner, offset) else self._member(owner, member)
         if function := self._scopes.function_at(offset):
-            if function not in self._locals:
-                self._locals[function] = _by_name(self._declared_in(function))
-            if found := self._visible(self._locals[function].get(name, ()), offset):
+            if found := self._visible(self.local_to(function).get(name, ()), offset):
                 return self._if_sure(found, offset)
-            if parameter := parameters_of(function).get(name):
+            if parameter := read_parameters(function.parameter_text, function.template_text or "").get(name):
                 return parameter
-        if name not in self._globals or self._is_class_parameter(name, offset):
+        if self._is_class_parameter(name, offset) or name not in self._globals:
             return None
         found = self._visible(self._globals[name], offset)
         return found and self._if_sure(found, offset)
 
-    def _visible(self, candidates: list[Declared] | tuple[()], offset: int) -> Declared | None:
-        for declared in reversed(candidates):
-            in_scope = declared.offset < offset and (declared.scope is None or offset in declared.scope)
+    def local_to(self, function: Function) -> dict[str, list[Declared]]:
+        if function not in self._locals:
+            self._locals[function] = _by_name(self._declared_in(function))
+        return self._locals[function]
+
+    def _visible(self, candidates: Sequence[Declared], offset: int) -> Declared | None:
+        """The nearest one before the offset whose block is still open."""
+        before = bisect_left(candidates, offset, key=lambda declared: declared.offset)
+        for declared in reversed(candidates[max(before - _MAX_CANDIDATES, 0) : before]):
+            in_scope = declared.scope is None or offset in declared.scope
             if in_scope and not conflicts(self._unit.guard_at(declared.offset), self._unit.guard_at(offset)):
                 return declared
         return None
@@ -97,10 +106,10 @@ class Declarations:
         return bool(self.find(owner, offset)) or self._is_class_parameter(owner, offset)
 
     def _is_class_parameter(self, name: str, offset: int) -> bool:
-        heads = (self._scopes.head(block) for block in self._scopes.blocks.around(offset))
-        return any(
-            re.search(rf"\btemplate\b.*\b{name}\b", head, re.S) for head in heads if "template" in head
-        )
+        function = self._scopes.function_at(offset)
+        blocks = self._scopes.blocks.around(function.start - 1 if function else offset)
+        heads = map(self._scopes.head, blocks)
+        return any(name in IDENTIFIER.findall(head) for head in heads if "template" in head)
 
     @cached_property
     def _globals(self) -> dict[str, list[Declared]]:
@@ -112,11 +121,16 @@ class Declarations:
 
     def _declared_in(self, function: Function) -> list[Declared]:
         found = list(self._statements(function.start, function.end))
+        for binding in _BINDING.finditer(self._text, function.start, function.end):
+            offset, scope = binding.start(), self._scopes.blocks.innermost(binding.start())
+            found += [
+                Declared(n, "auto", "variable", offset=offset, scope=scope) for n in split_list(binding[1])
+            ]
         for opening in _LAMBDA.finditer(self._text, function.start, function.end):
             close = closing(self._text, opening.end() - 1)
             body = close and self._scopes.block_at.get(self._text.find("{", close, close + 80))
             if body and ";" not in self._text[close : body.start]:
-                parameters = _parameters(self._text[opening.end() : close], "").values()
+                parameters = read_parameters(self._text[opening.end() : close]).values()
                 found += [
                     Declared(p.name, p.spelling, "variable", offset=body.start, scope=body)
                     for p in parameters
@@ -129,7 +143,7 @@ class Declarations:
             if _NOT_A_TYPE.match(match["spelling"]) or not (rest := _REST.match(text, match.start("name"))):
                 continue
             offset = start + match.start("name") - 1
-            scope = next(self._scopes.blocks.around(offset), None)
+            scope = self._scope_of(start + match.start() - 1, offset)
             spelling = match["spelling"].strip()
             base = re.split(r"[*&][^>]*$", spelling)[0]
             for index, item in enumerate(split_list(rest[0])):
@@ -140,11 +154,20 @@ class Declarations:
                 elif not index:
                     yield Declared(match["name"], spelling, "variable", offset=offset, scope=scope)
 
+    def _scope_of(self, before: int, offset: int) -> Region | None:
+        """The block around a declaration, or the `for` or `if` whose `(` stands before it."""
+        close = closing(self._text, before) if before >= 0 and self._text[before] == "(" else None
+        if close is None:
+            return self._scopes.blocks.innermost(offset)
+        end = _BODY.search(self._text, close)
+        body = end and self._scopes.block_at.get(end.start())
+        return Region(before, body.end if body else end.end() if end else close)
+
     def _enumerators(self) -> Iterator[Declared]:
         for block in self._scopes.blocks.regions:
             if not _ENUM.search(head := self._scopes.head(block)[-200:]):
                 continue
-            outer = next(self._scopes.blocks.around(block.start - 1), None)
+            outer = self._scopes.blocks.innermost(block.start - 1)
             scope = block if re.search(r"\benum\s+(?:class|struct)\b", head) else outer
             base, distance = "0", 0
             for position, item in enumerate(split_list(self._text[block.start + 1 : block.end - 1])):
@@ -183,17 +206,13 @@ def _by_name(declarations: list[Declared]) -> dict[str, list[Declared]]:
     return index
 
 
-def parameters_of(function: Function) -> dict[str, Declared]:
-    return _parameters(function.parameter_text, function.template_text or "")
-
-
 @lru_cache(maxsize=256)
-def _parameters(parameters: str, template: str) -> dict[str, Declared]:
+def read_parameters(parameters: str, template: str = "") -> dict[str, Declared]:
     lists: list[tuple[Role, str]] = [("template", template), ("parameter", parameters)]
     found = (
         _parameter(item, role, position)
         for role, text in lists
-        for position, item in enumerate(split_list(text, angles=True))
+        for position, item in enumerate(split_list(text))
     )
     return {declared.name: declared for declared in found if declared}
 

@@ -31,9 +31,9 @@ def has_ptx(text: str) -> bool:
 
 
 def is_ptx(statement: AsmStatement, *, compiled_for_device: bool) -> bool:
-    """`compiled_for_device` is false under a guard that only the host's or another vendor's compiler passes."""
+    """`compiled_for_device` is false under a guard for the host or for another vendor."""
     text = statement.template.text
-    if has_ptx(text):
+    if has_ptx(text) or any(operand.letter == "C" for operand in statement.operands):
         return True
     if _AMD.search(text) or not compiled_for_device or statement.lists.faults:
         return False

@@ -64,7 +64,7 @@ def evaluate(node: Node, resolve: Resolver) -> int | None:
         value = evaluate(children[0], resolve)
         return None if value is None else int(_UNARY[text](value))
     if kind == "binary":
-        return _binary(text, *children, resolve)
+        return _binary(text, children[0], children[1], resolve)
     if kind == "choice":
         condition = evaluate(children[0], resolve)
         return None if condition is None else evaluate(children[1 if condition else 2], resolve)
@@ -77,12 +77,13 @@ def evaluate(node: Node, resolve: Resolver) -> int | None:
 
 
 def _binary(symbol: str, first: Node, second: Node, resolve: Resolver) -> int | None:
-    left, right = evaluate(first, resolve), evaluate(second, resolve)
-    if symbol in ("&&", "||"):
-        decisive = symbol == "||"
-        if any(value is not None and bool(value) == decisive for value in (left, right)):
-            return int(decisive)
-        return None if left is None or right is None else int(not decisive)
+    left = evaluate(first, resolve)
+    decisive = {"&&": False, "||": True}.get(symbol)
+    if left is not None and bool(left) is decisive:
+        return int(decisive)
+    right = evaluate(second, resolve)
+    if decisive is not None and right is not None and (left is not None or bool(right) is decisive):
+        return int(bool(right))
     if left is None or right is None:
         return None
     result = _BINARY[symbol](left, right)

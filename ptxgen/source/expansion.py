@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ptxgen.source.directives import Guard, Macro, implies
+from ptxgen.source.directives import Guard, Macro
 from ptxgen.source.lexer import MAX_NESTING, Code, lex
 from ptxgen.source.macros import Macros
 from ptxgen.source.text import Call, Origin, Traced
 
-MAX_VARIANTS = 32
+_MAX_RUNS = 64
+_TOKENS_PER_CALL = 10
 _TOKENS_PER_USE = 100_000
 _TOKENS_PER_FILE = 500_000
 _TOKEN = re.compile(r"""(\s*+)((?:u8|[LuU])?R?"[^"]*+"|'[^']*+'|\.?\d[\w.]*+|\w++|##|\S)""")
@@ -35,11 +35,8 @@ class Token(NamedTuple):
 
 
 class Variant(NamedTuple):
-    """It is `sure` unless it used a macro that is defined under an `#if` of its own."""
-
     code: Code
     guard: Guard
-    sure: bool = True
 
 
 class _Fork(Exception):
@@ -47,15 +44,13 @@ class _Fork(Exception):
         self.definitions = definitions
 
 
-@dataclass
 class Expander:
     """Expands the macros of one file, within a budget that keeps the work in proportion to its size."""
 
-    macros: Macros
-    budget: int = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.budget = _TOKENS_PER_FILE + 4 * len(self.macros.source.text)
+    def __init__(self, macros: Macros) -> None:
+        self.macros = macros
+        self.budget = _TOKENS_PER_FILE + 4 * len(macros.source.text)
+        self._bodies: dict[Macro, list[Token]] = {}
 
     def variants(
         self, code: Code, offset: int, guard: Guard, wanted: Callable[[str, int], bool]
@@ -63,17 +58,22 @@ class Expander:
         """Expand the names that `wanted` picks by name and depth of parentheses. Raises `ExpansionError`."""
         tokens = _tokenize(code)
         pending: list[tuple[Guard, dict[str, Macro]]] = [(guard, {})]
-        for _ in range(2 * MAX_VARIANTS):
+        for _ in range(_MAX_RUNS):
             if not pending:
                 return
             guard, chosen = pending.pop()
-            run = _Run(self, offset, guard, chosen)
             try:
-                expanded = run.expand(tokens, wanted)
+                expanded = _Run(self, offset, guard, chosen).expand(tokens, wanted)
             except _Fork as fork:
                 pending += [(guard + m.guard, {**chosen, m.name: m}) for m in reversed(fork.definitions)]
             else:
-                yield Variant(_as_code(expanded) if expanded else code.cut(0, 0), guard, run.sure)
+                yield Variant(_as_code(expanded) if expanded else code.cut(0, 0), guard)
+
+    def tokens_of(self, macro: Macro, call: Call | None) -> list[Token]:
+        self.budget -= _TOKENS_PER_CALL
+        if macro not in self._bodies:
+            self._bodies[macro] = _tokenize(lex(macro.body)) if macro.body else []
+        return [Token(token.traced.through(call), token.spaced) for token in self._bodies[macro]]
 
     def body(self, macro: Macro, argument: str) -> Code:
         """The macro's body where it is defined, with one word for every argument."""
@@ -93,7 +93,6 @@ class _Run:
         self.chosen = chosen
         self.floor = max(expander.budget - _TOKENS_PER_USE, 0)
         self.nesting = 0
-        self.sure = True
 
     def expand(self, tokens: list[Token], wanted: Callable[[str, int], bool]) -> list[Token]:
         self.nesting += 1
@@ -126,7 +125,6 @@ class _Run:
 
     def _replace(self, macro: Macro, name: Token, rest: list[Token]) -> list[Token]:
         arguments = [] if macro.parameters is None else _take_arguments(macro, rest)
-        self.sure &= implies(self.guard, macro.guard)
         origin = name.traced.origin(0)
         call = origin.call or Call(macro.name, origin.source, origin.offset)
         hidden = name.hidden | {macro.name}
@@ -140,7 +138,7 @@ class _Run:
     def substitute(self, macro: Macro, arguments: list[list[Token]], call: Call | None) -> list[Token]:
         names = [name.removesuffix("...") or "__VA_ARGS__" for name in macro.parameters or ()]
         bound = dict(zip(names, arguments, strict=True))
-        body = _tokenize(lex(macro.body.through(call))) if macro.body else []
+        body = self.expander.tokens_of(macro, call)
         texts = ["", *(token.text for token in body), ""]
         result: list[Token] = []
         has_left = False  # whether `##` has something to paste to

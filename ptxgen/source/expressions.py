@@ -105,6 +105,8 @@ class _Parser:
     def _unary(self) -> Node:
         if self.token in ("-", "+", "!", "~", "*", "&", "not"):
             return Node("unary", self._take().replace("not", "!"), (self._unary(),))
+        if self.token in ("++", "--"):
+            return Node("unknown", self._take(), (self._unary(),))
         if self.token == "(" and self._at_cast():
             self.count += 1
             if self.count > _MAX_TOKENS:
@@ -158,4 +160,4 @@ class _Parser:
             node = Node("member", self._take(), (owner,))
             if self.token == "(":
                 node = Node("unknown", "", (node, self._call("")))
-        return node
+        return Node("unknown", self._take(), (node,)) if self.token in ("++", "--") else node

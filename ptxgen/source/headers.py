@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 from ptxgen.errors import InputError
@@ -75,40 +76,54 @@ class Header:
 class Headers:
     """Looks in the including file's folder, each folder above it, their `include`, and then `include_dirs`.
 
-    It remembers what it has read, so make one for each run.
+    It remembers what it has read, so make one for each run. Paths are strings here, for speed.
     """
 
     def __init__(self, include_dirs: Iterable[str | os.PathLike[str]] = ()) -> None:
         self._include_dirs = [os.path.realpath(folder) for folder in include_dirs]
         self._headers: dict[str, Header] = {}
-        self._included: dict[Header, list[Header]] = {}
+        self._included: dict[Header, set[Header]] = {}
+        self._entries: dict[str, set[str]] = {folder: set() for folder in _SYSTEM}
+        self._folders: dict[str, str] = {}
         self._found: dict[tuple[str, str], str | None] = {}
 
     def included_by(self, path: str, text: str) -> list[Header]:
-        """The headers that a file includes, directly or not, nearest first."""
-        path = os.path.realpath(path)
-        found = self._resolve(path, includes_of(text))
-        seen = set(found)
-        for header in found:
-            if header not in self._included:
+        """The headers that a file includes, directly or not."""
+        path = self._real(os.path.abspath(path))  # noqa: PTH100
+        found: set[Header] = set()
+        fresh = self._resolve(path, includes_of(text))
+        while fresh:
+            found |= fresh
+            for header in fresh.difference(self._included):
                 self._included[header] = self._resolve(header.path, header.includes)
-            for included in self._included[header]:
-                if included not in seen:
-                    seen.add(included)
-                    found.append(included)
-        return [header for header in found if header.path != path]
+            fresh = set().union(*map(self._included.__getitem__, fresh)) - found
+        return sorted(found - {self._headers.get(path)}, key=attrgetter("path"))
 
-    def _resolve(self, path: str, names: list[str]) -> list[Header]:
-        folder = str(Path(path).parent)
-        paths = dict.fromkeys(filter(None, (self._find(folder, name) for name in names)))
-        self._headers.update((found, Header(found)) for found in paths if found not in self._headers)
-        return [self._headers[found] for found in paths]
+    def _resolve(self, path: str, names: list[str]) -> set[Header]:
+        folder = path.rpartition(os.sep)[0]
+        paths = {found for name in names if (found := self._find(folder, name))}
+        self._headers.update((found, Header(found)) for found in paths.difference(self._headers))
+        return {self._headers[found] for found in paths}
 
     def _find(self, folder: str, name: str) -> str | None:
         if (folder, name) not in self._found:
             parent = folder.rpartition(os.sep)[0]
             roots = [folder, f"{folder}{os.sep}include", *(() if parent else self._include_dirs)]
-            candidates = (f"{root}{os.sep}{name}" for root in roots if root not in _SYSTEM)
-            found = next(map(os.path.realpath, filter(os.path.isfile, candidates)), None)
+            candidates = (f"{root}{os.sep}{name}" for root in roots if self._may_hold(root, name))
+            found = next(map(self._real, filter(os.path.isfile, candidates)), None)
             self._found[folder, name] = found or (self._find(parent, name) if parent else None)
         return self._found[folder, name]
+
+    def _may_hold(self, folder: str, name: str) -> bool:
+        if folder not in self._entries:
+            try:
+                self._entries[folder] = {".", "..", *os.listdir(folder)}  # noqa: PTH208
+            except (OSError, ValueError):
+                self._entries[folder] = set()
+        return name.partition("/")[0] in self._entries[folder]
+
+    def _real(self, path: str) -> str:
+        folder, _, name = path.rpartition(os.sep)
+        if folder not in self._folders:
+            self._folders[folder] = os.path.realpath(folder)
+        return f"{self._folders[folder]}{os.sep}{name}"

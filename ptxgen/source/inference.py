@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 
+from ptxgen.source.declarations import read_parameters
 from ptxgen.source.evaluate import integer_literal
 from ptxgen.source.expressions import Node, parse_expression
 from ptxgen.source.program import Program
@@ -36,6 +39,21 @@ _TESTS = ("==", "!=", "<", ">", "<=", ">=", "&&", "||", "!")
 
 def type_of(program: Program, expression: str, offset: int) -> CType | None:
     return _Inference(program).of(parse_expression(expression), offset)
+
+
+def types_of(program: Program, expressions: Iterable[str], offset: int) -> list[CType | None]:
+    """Matrix instructions have a hundred operands that are plain parameters, and those take a short cut."""
+    function = program.scopes.function_at(offset)
+    plain = _plain_parameters(function.parameter_text) if function else {}
+    if function and not plain.keys().isdisjoint(program.declarations.local_to(function).keys()):
+        plain = {}
+    return [plain.get(expression) or type_of(program, expression, offset) for expression in expressions]
+
+
+@lru_cache(maxsize=256)
+def _plain_parameters(text: str) -> dict[str, CType | None]:
+    declared = read_parameters(text).values()
+    return {parameter.name: plain_type(parameter.spelling) for parameter in declared if not parameter.extents}
 
 
 class _Inference:

@@ -9,13 +9,16 @@ from typing import NamedTuple
 from ptxgen.source.text import Origin, Source, Traced
 
 MAX_NESTING = 64
+_MAX_ANGLES = 12
+_MAX_TEMPLATE_ARGUMENTS = 2000
 
 _SPLICE = re.compile(r"\\[ \t]*+\n")
 # Each match first runs over all that needs no blanking, constraints too: large files are mostly those.
 _LEXEME = re.compile(
     r"""(?:[^"'/]++|"[=+]?\w"|/(?![/*])|(?<=[0-9a-fA-F])')*+
     (?: (?P<comment>//(?:[^\\\n]++|\\\n?)*+|/\*.*?\*/)
-      | (?P<raw>(?:(?<=\bR)|(?<=\b[LuU]R)|(?<=\bu8R))"(?P<tag>[^\s()\\"]{0,16})\((?:.*?\)(?P=tag)"|(?P<open_raw>.*)))
+      | (?P<raw>(?:(?<=\bR)|(?<=\b[LuU]R)|(?<=\bu8R))"(?P<tag>[^\s()\\"]{0,16})\(
+                (?:.*?\)(?P=tag)"|(?P<open_raw>.*)))
       | (?P<literal>"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]|\\.){1,10}+')
       | (?P<open_literal>"(?:[^"\\\n]++|\\.)*+)
       | (?P<open_comment>/\*.*)
@@ -25,7 +28,8 @@ _LEXEME = re.compile(
     re.S | re.X,
 )
 _TO_PARENTHESIS = re.compile(r"(?:[^()]++|\([^()]*+\))*+([()])")
-_SEPARATOR = re.compile(r"[][(){},<>]")
+_SEPARATOR = re.compile(r"[][(){},]|(?<=\w)<(?![<=])")
+_ANGLE = re.compile(r"->|<<|[<>]=|[<>(){};]")
 _SPACE = re.compile(r"\s*+")
 IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*+")
 UNTERMINATED = "`"
@@ -103,17 +107,20 @@ def closing(skeleton: str, opening: int) -> int | None:
     return offset - 1 if depth == 0 else None
 
 
-def split_list(skeleton: str, *, angles: bool = False) -> list[str]:
-    """The items between commas that are outside brackets, and outside `<>` if `angles` is set."""
-    items, depth, start = [], 0, 0
+def split_list(skeleton: str) -> list[str]:
+    """The items between commas that are outside brackets and template arguments."""
+    items, depth, start, resume = [], 0, 0, 0
     for match in _SEPARATOR.finditer(skeleton):
-        mark = match[0]
-        if mark == ",":
-            if depth <= 0:
-                items.append(skeleton[start : match.start()].strip())
-                start = match.end()
-        elif angles or mark not in "<>":
-            depth += 1 if mark in "([{<" else -1
+        mark, offset = match[0], match.start()
+        if offset < resume:
+            continue
+        if mark == "<":
+            resume = closing_angle(skeleton, offset) or 0
+        elif mark != ",":
+            depth += 1 if mark in "([{" else -1
+        elif depth <= 0:
+            items.append(skeleton[start:offset].strip())
+            start = offset + 1
     last = skeleton[start:].strip()
     return [*items, last] if items or last else []
 
@@ -121,13 +128,13 @@ def split_list(skeleton: str, *, angles: bool = False) -> list[str]:
 def closing_angle(skeleton: str, opening: int) -> int | None:
     """The offset of the `>` that closes a short list of template arguments."""
     depth = parentheses = 0
-    for match in re.finditer(r"->|<<|[<>]=|[<>(){};]", skeleton[opening : opening + 2000]):
+    for match in _ANGLE.finditer(skeleton, opening, opening + _MAX_TEMPLATE_ARGUMENTS):
         mark = match[0]
         parentheses += (mark in "({") - (mark in ")}")
-        if mark == ";" or parentheses < 0:
+        if mark == ";" or parentheses < 0 or depth > _MAX_ANGLES:
             return None
         if not parentheses:
             depth += (mark == "<") - (mark == ">")
             if not depth:
-                return opening + match.start() if mark == ">" else None
+                return match.start() if mark == ">" else None
     return None

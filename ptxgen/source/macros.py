@@ -48,6 +48,8 @@ class Macros:
     def definitions(self, name: str, offset: int, guard: Guard = ()) -> list[Macro]:
         """The definitions that can reach an offset of the file under a guard."""
         own = self._own.get(name, [])
+        if not own and not guard:
+            return self._from_outside(name)
         before = bisect_left(own, offset, key=lambda macro: macro.offset)
         live = self._from_outside(name)
         for macro in own[max(before - _MAX_DEFINITIONS, 0) : before]:

@@ -14,6 +14,15 @@ from ptxgen.source.program import Context, Program
 _MAX_WRAPPERS = 3
 _MAX_CALLS = 64
 _RETURN = re.compile(r"\breturn\b([^;]{0,400}+);")
+_ASM = re.compile(r"\b(?:__)?asm[^;]*+;")
+_CALL = re.compile(r"\b(\w++)\s*+(?:<[^;(){}]{0,200}>\s*+)?\(")
+_MEMBER_CALL = re.compile(r"(?:\.|->)\w++\(")
+_ACCESS = re.compile(r"\[|(?:->\s*+\w++|[;{})]\s*+\*[^;=]{0,200}?)\s*+(?:[-+*/|&^]?=(?!=)|\+\+|--)")
+_IDLE = re.compile(
+    r"if|for|while|sizeof|\w+_cast|u?int\w*|clock(?:64)?|printf|assert|__trap|__\w+_sync|__cvta\w+"
+    r"|\w*(?:sleep|backoff|yield|pause)\w*"
+)
+_FENCE = re.compile(r"__threadfence\w*|__syncwarp")
 _OWNER = re.compile(r"[\w.\[\]]++(?<=\.)$|[\w.\[\]]++->$")
 _ASSIGNMENT = re.compile(r"\b(\w++)\s*+=(?!=)\s*+(?:\([\w\s]++\)\s*+)?(?:\w++::)*+$")
 
@@ -58,8 +67,24 @@ class Poll(NamedTuple):
                 return True
         return False
 
-    def changes(self, names: frozenset[str] | set[str]) -> bool:
-        return _changes(self.program, self.loop, names)
+    def only_waits(self, *, despite_fences: bool) -> bool:
+        """Whether the loop's C++ does nothing else, and does not count up to the result."""
+        result, text = self.result, self.program.text[self.loop.start : self.loop.end]
+        clauses = (
+            c for control, _ in self.tests for c in re.split(r"&&|\|\|", control.test) if result.is_in(c)
+        )
+        compared = {name for clause in clauses for name in IDENTIFIER.findall(result.put_into(clause, 0))}
+        copies = set(re.findall(rf"(\w+)\s*=\s*{re.escape(result.spelling)}", text))
+        if _changes(self.program, self.loop, compared - copies):
+            return False
+        if result.chain:
+            site = result.chain[-1]
+            if _MEMBER_CALL.search(" ".join(site.arguments)):  # as an iterator's `next()` is
+                return False
+            text = text.replace(self.program.text[site.offset : site.end], "")
+        text = _ASM.sub(";", text)
+        calls = (name for name in _CALL.findall(text) if not (despite_fences and _FENCE.fullmatch(name)))
+        return all(map(_IDLE.fullmatch, calls)) and not _ACCESS.search(text)
 
 
 def polls(program: Program, result: Result) -> Iterator[Poll]:

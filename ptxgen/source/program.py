@@ -142,9 +142,7 @@ class Program:
             variants = list(self.unit.expander.variants(code, position, guard, lambda *_: True))
         except ExpansionError:
             return UNKNOWN
-        # A macro that is defined under an `#if` of its own is a default, which the build may replace.
-        is_sure = len(variants) == 1 and variants[0].sure
-        return parse_expression(variants[0].code.skeleton.strip() if is_sure else text.strip())
+        return parse_expression(variants[0].code.skeleton.strip() if len(variants) == 1 else text.strip())
 
     def value(self, text: str, context: Context) -> int | None:
         return _Evaluation(self).value(self.parse(text, context.offset), context)
@@ -166,7 +164,7 @@ class Program:
             inside = [(control, control.holds) for control in self.around(offset) if control.kind != "loop"]
             for control, wanted in [*inside, *((control, False) for control in self._exits_before(offset))]:
                 at = Context(control.test_offset, context.chain[depth:], context.thread)
-                value = None if control.kind == "switch" else self.value(control.test, at)
+                value = self.value(control.test, at)
                 yield control, at, None if value is None else bool(value) == wanted
 
     def exits(self, region: Region) -> list[Control]:
@@ -228,7 +226,7 @@ class Program:
 
 
 class _Evaluation:
-    """One evaluation, with a bound on its work and a record of the names that it met."""
+    """One evaluation, with a bound on its work and a record of the names that callers gave their values."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -273,11 +271,13 @@ class _Evaluation:
         return None
 
     def _name(self, name: str, context: Context) -> int | None:
-        self.names.add(name)
+        if declared := self.program.declarations.find(name, context.offset):
+            is_given = declared.role in ("parameter", "template")
+            self.needs_caller |= is_given and not context.chain
+            if is_given or (context.chain and "constexpr" not in declared.spelling):
+                self.names.add(name)
         if source := self.program.source_of(name, context):
             return self.value(*source)
-        if declared := self.program.declarations.find(name, context.offset):
-            self.needs_caller |= declared.role in ("parameter", "template") and not context.chain
         return 32 if name == "warpSize" else None
 
     def _size(self, name: str, context: Context) -> int | None:

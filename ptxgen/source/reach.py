@@ -19,13 +19,17 @@ _MAX_DEPTH = 5
 
 _ARCH_MACRO = re.compile(r"__CUDA_(?:MINIMUM_)?ARCH_\w*|NV_(?:PROVIDES|IS|HAS_FEATURE|ANY|NO)_\w+")
 _OTHER_COMPILERS = re.compile(r"__HIP\w+|__HCC__|\w*USE_(?:ROCM|HIP|MUSA)|_NVHPC_CUDA|__clang__|_MSC_VER")
+_POINTER_WIDTH = {"__LP64__": 1, "_LP64": 1, "__SIZEOF_POINTER__": 8}  # CUDA has no 32-bit targets left
 # Each PTX version came with a toolkit. The minor numbers agree, but for these.
 _TOOLKITS = {Version(8, 6): (12, 7), Version(8, 7): (12, 8), Version(8, 8): (12, 9)}
 
 
 @dataclass(frozen=True)
 class Reach:
-    """`possible` targets may compile the code and `certain` ones do. `guarded`: a guard sets a least target."""
+    """`possible` targets may compile the code and `certain` ones do.
+
+    It is `guarded` if a condition rules out the oldest targets.
+    """
 
     possible: frozenset[Target]
     certain: frozenset[Target]
@@ -34,7 +38,7 @@ class Reach:
 
 @dataclass(frozen=True)
 class Truth:
-    """The targets for which a condition may hold, and must. `on_target` says that it asks about the target."""
+    """The targets for which a condition may hold, and must. `on_target`: it asks about the target."""
 
     may: frozenset[Target]
     must: frozenset[Target]
@@ -70,7 +74,7 @@ class Guards:
         self.macros = macros
         self._toolkit = _toolkit_macros(ptx_isa or max(TARGETS.values()))
         self._truths: dict[tuple[str, bool, int], Truth] = {}
-        self._values: dict[tuple[str, int, Target, bool], tuple[int | None, bool]] = {}
+        self._values: dict[tuple[str, int, bool], dict[Target | None, tuple[int | None, bool]]] = {}
 
     def truth(self, guard: Iterable[Condition]) -> Truth:
         result = ALWAYS
@@ -107,12 +111,14 @@ class Guards:
     ) -> tuple[int | None, bool]:
         """The value of the test, and whether the target was consulted for it."""
         offset = self.offset_of(condition)
-        key = (condition.test, self.macros.epoch(offset), target, assume)
-        if key not in self._values:
-            self._values[key] = None, False  # `#ifndef A` around `#define A` asks about itself
-            world = _World(self, offset, target, self._toolkit if assume else None, depth)
-            self._values[key] = evaluate(parse_expression(condition.test), world.resolve), world.on_target
-        return self._values[key]
+        by_target = self._values.setdefault((condition.test, self.macros.epoch(offset), assume), {})
+        if known := by_target.get(None) or by_target.get(target):
+            return known
+        by_target[target] = None, False  # `#ifndef A` around `#define A` asks about itself
+        world = _World(self, offset, target, self._toolkit if assume else None, depth)
+        result = evaluate(parse_expression(condition.test), world.resolve), world.on_target
+        by_target[target if world.on_target else None] = result
+        return result
 
 
 class _World:
@@ -141,32 +147,41 @@ class _World:
         if name not in self.guards.macros.given and (value := self._builtin(name)) is not None:
             return int(value > 0 or name in (self.toolkit or ())) if asks_defined else value
         macros = self.guards.macros.definitions(name, self.offset)
-        outcomes = {macro: self._holds(macro.guard) for macro in macros}
+        outcomes = {}
+        for macro in macros:
+            outcomes[macro] = self._holds(macro.guard)
+            if asks_defined and outcomes[macro]:
+                return 1
         live = [macro for macro in macros if outcomes[macro] is not False]
         if macros and not live:
             return 0
         if True not in outcomes.values():
             return None
-        values = {1 if asks_defined else self._value(macro, node.children) for macro in live}
+        values = {self._value(macro, node.children) for macro in live}
         return values.pop() if len(values) == 1 else None
 
     def _builtin(self, name: str) -> int | None:
         if _ARCH_MACRO.fullmatch(name):
             self.on_target = True
             return _arch_macro(name, self.target)
+        if name in _POINTER_WIDTH:
+            return _POINTER_WIDTH[name]
         if self.toolkit is None:
             return None
         return 0 if _OTHER_COMPILERS.fullmatch(name) else self.toolkit.get(name)
 
     def _holds(self, guard: Guard) -> bool | None:
-        outcomes = set()
+        result: bool | None = True
         for condition in guard:
             value, on_target = self.guards.outcome(
                 condition, self.target, self.toolkit is not None, self.depth + 1
             )
             self.on_target |= on_target
-            outcomes.add(None if value is None else bool(value) == condition.holds)
-        return False if False in outcomes else None if None in outcomes else True
+            if value is None:
+                result = None
+            elif bool(value) != condition.holds:
+                return False
+        return result
 
     def _value(self, macro: Macro, arguments: tuple[Node, ...]) -> int | None:
         outer = self.arguments

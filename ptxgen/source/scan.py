@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from ptxgen.ptx.targets import Version
 from ptxgen.source.asm import Lists, Unresolved, read_lists, read_template
 from ptxgen.source.dialect import has_ptx, is_ptx
-from ptxgen.source.directives import Condition, Guard
+from ptxgen.source.directives import Condition, Guard, Macro
 from ptxgen.source.expansion import ExpansionError, Variant
 from ptxgen.source.headers import ASM_KEYWORD, Headers
-from ptxgen.source.lexer import UNTERMINATED, closing
+from ptxgen.source.lexer import UNTERMINATED
 from ptxgen.source.program import Program
 from ptxgen.source.reach import Guards
 from ptxgen.source.statement import AsmStatement
@@ -48,8 +48,9 @@ def scan(
     ptx_isa: Version | None = None,
 ) -> Scan:
     included = headers.included_by(source.path, source.text) if headers else []
-    makers = {name for header in included for name in header.asm_macros}
-    if not ASM_KEYWORD.search(source.text) and not any(name in source.text for name in makers):
+    makers = set().union(*(header.asm_macros for header in included))
+    split_keyword = ("a\\\n", "as\\\n")
+    if not ASM_KEYWORD.search(source.text) and not any(w in source.text for w in (*makers, *split_keyword)):
         return Scan()
     unit = Unit(source, defines or {}, included)
     return _Scanner(Program(unit), Guards(unit.macros, ptx_isa)).run()
@@ -67,7 +68,8 @@ class _Scanner:
         for match in ASM_KEYWORD.finditer(text):
             start = match.start() - 2 * text.endswith("__", 0, match.start())
             if start >= done and (qualifiers := _QUALIFIERS.match(text, match.end())):
-                done = self._read(start, match.end(), qualifiers)
+                done = qualifiers.end()
+                self._read(start, match.end(), qualifiers)
         self._report_open_end()
         return self.result
 
@@ -81,30 +83,28 @@ class _Scanner:
     def _skip(self, offset: int, reason: str, *, is_bad_input: bool = True) -> None:
         self.result.skipped.append(Skip(self.unit.code.traced.place(offset).span, reason, is_bad_input))
 
-    def _read(self, start: int, keyword_end: int, qualifiers: re.Match[str]) -> int:
-        """Count the statement that begins here, and return where the search goes on."""
-        text, opening = self.program.text, qualifiers.end() - 1
-        close = closing(text, opening)
-        broken = text.find(UNTERMINATED, opening, close or opening + 4000)
-        end = broken + 1 if broken >= 0 else close
-        if end is None:
+    def _read(self, start: int, keyword_end: int, qualifiers: re.Match[str]) -> None:
+        branches = list(self.unit.enclosed(qualifiers.end() - 1))
+        if not branches or any(UNTERMINATED in branch.code.skeleton for branch, _ in branches):
             if not self.guards.truth(self.unit.guard_at(start)).dead:
-                self._skip(start, "the `(` of this asm statement is never closed")
-            return opening
+                self._skip(start, "this asm statement, or a string literal in it, is never closed")
+            return
+        keyword = self.program.text[start:keyword_end]
         volatile = bool(set(qualifiers[1].split()) - {"inline", "__inline__", "goto"})
         try:
             readings = [
-                AsmStatement(self.program, start, end + 1, text[start:keyword_end], volatile, *parts)
-                for branch in self.unit.branches(opening + 1, end)
+                AsmStatement(self.program, start, close + 1, keyword, volatile, *parts)
+                for branch, close in branches
                 for parts in self._readings(branch, start)
             ]
         except (Unresolved, ExpansionError) as error:
-            self._count_unresolved(start, end, error)
+            self._count_unresolved(start, branches[0][1], error)
         else:
             self._count(readings)
-        return end
 
     def _readings(self, branch: Variant, start: int) -> list[Parts]:
+        if self.guards.truth(branch.guard).dead and branch.guard != self.unit.guard_at(start):
+            return []
         try:
             return [_parts(branch)]
         except Unresolved:
@@ -126,7 +126,7 @@ class _Scanner:
             return
         self.result.statements += resolved
         self.result.checked += bool(reached)
-        self.result.foreign += not ptx
+        self.result.foreign += bool(readings) and not ptx
 
     def _count_unresolved(self, start: int, end: int, error: Exception) -> None:
         text, guard = self.unit.code.traced.text[start:end], self.unit.guard_at(start)
@@ -138,11 +138,17 @@ class _Scanner:
         )
         if isinstance(error, ExpansionError):
             self._skip(start, str(error))
+        elif any(macro.parameters is None for macro in self._definitions(str(error), start)):
+            self._skip(start, f"the macro `{error}` expands to itself")
         elif has_ptx(text) or (on_device and self._for_device(guard)):
             unknown = f"`{error}` is neither a string literal nor a macro whose definition was found"
             self._skip(start, unknown, is_bad_input=False)
         else:
             self.result.foreign += 1
+
+    def _definitions(self, name: str, offset: int) -> list[Macro]:
+        position = self.unit.code.traced.origin(offset).in_file
+        return self.unit.macros.definitions(name, position, self.unit.guard_at(offset))
 
     def _for_device(self, guard: Guard) -> bool:
         return bool(self.guards.truth(guard).may) and not any(map(_names_other_machine, guard))
@@ -162,7 +168,8 @@ def _with_strings(statement: AsmStatement) -> AsmStatement | None:
     """The statement with its `"C"` operands pasted into the template, if the file shows their text."""
     if '"C"' not in statement.tail.text:
         return statement
-    template, parts, done = statement.template, [], 0
+    template, done = statement.template, 0
+    parts: list[Traced] = []
     for use in re.finditer(r"%%|%(\d{1,9})", template.text):
         operands = statement.operands[int(use[1]) :] if use[1] else ()
         if operands and operands[0].letter == "C":

@@ -47,6 +47,9 @@ class Nest(Generic[R]):
                 self._parents[region] = stack[min(len(stack), 4 * MAX_NESTING) - 1]
             stack.append(region)
 
+    def innermost(self, offset: int) -> R | None:
+        return next(self.around(offset), None)
+
     def around(self, offset: int) -> Iterator[R]:
         """The regions that hold the offset, innermost first."""
         index = bisect_right(self._starts, offset)
@@ -89,11 +92,11 @@ class Function(Region):
 
     @cached_property
     def parameters(self) -> list[str]:
-        return [] if self.parameter_text.strip() == "void" else split_list(self.parameter_text, angles=True)
+        return [] if self.parameter_text.strip() == "void" else split_list(self.parameter_text)
 
     @cached_property
     def template_parameters(self) -> list[str]:
-        return split_list(self.template_text or "", angles=True)
+        return split_list(self.template_text or "")
 
     def attribute(self, name: str) -> list[str] | None:
         """The arguments of an attribute such as `__launch_bounds__`."""
@@ -114,7 +117,7 @@ class Scopes:
         self.functions = Nest(functions)
 
     def function_at(self, offset: int) -> Function | None:
-        return next(self.functions.around(offset), None)
+        return self.functions.innermost(offset)
 
     def head(self, block: Block) -> str:
         return self.skeleton[block.head_start : block.start]

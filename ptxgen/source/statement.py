@@ -10,7 +10,7 @@ from ptxgen.diagnostics import Edit
 from ptxgen.source.asm import Lists, Operand
 from ptxgen.source.control import Control
 from ptxgen.source.directives import Guard
-from ptxgen.source.inference import type_of
+from ptxgen.source.inference import types_of
 from ptxgen.source.program import Constant, Program
 from ptxgen.source.scopes import Function
 from ptxgen.source.text import Place, Traced
@@ -79,7 +79,7 @@ class AsmStatement:
     @property
     def types(self) -> list[CType | None]:
         """The C++ type of each operand, where the file shows it."""
-        return [type_of(self.program, operand.expression, self.offset) for operand in self.operands]
+        return types_of(self.program, (operand.expression for operand in self.operands), self.offset)
 
     def constants(self, operand: Operand) -> tuple[Constant, ...]:
         return () if operand.is_output else self.program.constants(operand.expression, self.offset)

@@ -53,10 +53,10 @@ class Targeting:
         unit = self._program.unit
         position = unit.code.traced.origin(control.test_offset).in_file
         truth = self._guards.truth([Condition(control.test, control.holds, unit.source, position)])
-        if control.kind == "target" or (truth.on_target and control.kind != "switch"):
+        if control.kind == "target" or truth.on_target:
             return truth
         value = self._program.value(control.test, Context(control.test_offset))
-        if value is not None and control.kind != "switch":
+        if value is not None:
             return ALWAYS if bool(value) == control.holds else MAYBE
         return MAYBE if control.kind == "constexpr" or self._may_be_constant(control) else ALWAYS
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ptxgen.diagnostics import Span
-from ptxgen.source.directives import Directive, Guard, Macro, read_directives
-from ptxgen.source.expansion import MAX_VARIANTS, Expander, ExpansionError, Variant
+from ptxgen.source.directives import Directive, Guard, Macro, implies, read_directives
+from ptxgen.source.expansion import Expander, ExpansionError, Variant
 from ptxgen.source.headers import Header
 from ptxgen.source.lexer import IDENTIFIER, Code, closing, read_code, skip_space
 from ptxgen.source.macros import Macros
@@ -17,6 +17,10 @@ from ptxgen.source.text import Source
 
 # Stands for the arguments of a macro that the file defines but never calls.
 UNBOUND = "__unbound__"
+
+# Bounds on a statement with `#if` inside it: the pieces of all its readings, and its length.
+_MAX_PIECES = 512
+_MAX_SPREAD = 50_000
 
 
 class Skip(NamedTuple):
@@ -58,29 +62,42 @@ class Unit:
     def _switch_at(self, offset: int) -> int:
         return bisect_right(self.switches, offset, key=lambda switch: switch.offset) - 1
 
-    def branches(self, start: int, end: int) -> Iterator[Variant]:
-        """The code between two offsets, once for each way through the `#if` lines there."""
-        first, last = self._switch_at(start), self._switch_at(end)
-        if first == last:
-            yield Variant(self.code.cut(start, end), self.switches[first].guard)
-            return
-        switches = self.switches[first : last + 1]
-        cuts = [start, *(switch.offset for switch in switches[1:]), end]
-        pieces = [(self.code.cut(a, b), s.guard) for a, b, s in zip(cuts, cuts[1:], switches, strict=False)]
-        for guard in _ways_through(switches):
-            decided = {(condition.test, condition.holds) for condition in guard}
-            taken = [code for code, needs in pieces if all((c.test, c.holds) in decided for c in needs)]
-            yield Variant(Code.join(taken), guard)
+    def enclosed(self, opening: int) -> Iterator[tuple[Variant, int]]:
+        """What a `(` encloses and where it closes, once for each way through the `#if` lines after it."""
+        first = self._switch_at(opening)
+        pending: list[tuple[int, Guard, list[Code]]] = [(first, self.switches[first].guard, [])]
+        for _ in range(_MAX_PIECES):
+            if not pending:
+                return
+            index, way, parts = pending.pop()
+            start, needs = max(self.switches[index].offset, opening), self.switches[index].guard
+            is_last = index + 1 == len(self.switches)
+            end = len(self.code.skeleton) if is_last else self.switches[index + 1].offset
+            for guard in _decide(way, needs):
+                taken = end if implies(guard, needs) else start
+                if (close := self._closing(parts, start, taken)) is not None:
+                    inside = Code.join([*parts, self.code.cut(start, close)])
+                    yield Variant(inside.cut(1, len(inside.skeleton)), guard), close
+                elif not is_last and end - opening < _MAX_SPREAD:
+                    pending.append((index + 1, guard, [*parts, self.code.cut(start, taken)]))
+
+    def _closing(self, parts: list[Code], start: int, end: int) -> int | None:
+        """Where between two offsets the `(` that begins the parts is closed."""
+        if not parts:
+            close = closing(self.code.skeleton, start)
+            return close if close is not None and close < end else None
+        before = "".join(part.skeleton for part in parts)
+        close = closing(before + self.code.skeleton[start : min(end, start + _MAX_SPREAD)], 0)
+        return None if close is None else start + close - len(before)
 
     def _assemble(self, code: Code, directives: list[Directive]) -> None:
-        names = self.macros.making_asm
-        uses = [match for match in IDENTIFIER.finditer(code.skeleton) if match[0] in names] if names else []
+        names = "|".join(name for name in self.macros.making_asm if name in code.skeleton)
+        uses = list(re.finditer(rf"\b(?:{names})\b", code.skeleton)) if names else []
         uncalled = self._uncalled(directives, {use[0] for use in uses})
-        events = [(d.start, d) for d in directives if d.kind != "other" or d.macro in uncalled]
+        events: dict[int, Directive | re.Match[str]] = {use.start(): use for use in uses}
+        events.update((d.start, d) for d in directives if d.kind != "other" or d.macro in uncalled)
         done = 0
-        for start, event in sorted(
-            [*events, *((use.start(), use) for use in uses)], key=lambda pair: pair[0]
-        ):
+        for start, event in sorted(events.items()):
             if start < done:
                 continue
             self._add(code.cut(done, start))
@@ -148,21 +165,14 @@ def _without(code: Code, directives: list[Directive]) -> Code:
     """The code with its directives blanked."""
 
     def blanked(text: str) -> str:
-        parts, done = [], 0
+        parts: list[str] = []
+        done = 0
         for directive in directives:
             parts += text[done : directive.start], " " * (directive.end - directive.start)
             done = directive.end
         return "".join([*parts, text[done:]])
 
     return Code(code.traced.overwritten(blanked(code.traced.text)), blanked(code.skeleton))
-
-
-def _ways_through(switches: list[Switch]) -> list[Guard]:
-    """Guards that together take each branch, and that each decide every condition that they meet."""
-    ways = [switches[0].guard]
-    for switch in switches[1 : 4 * MAX_VARIANTS]:
-        ways = [decided for way in ways for decided in _decide(way, switch.guard)][:MAX_VARIANTS]
-    return ways
 
 
 def _decide(way: Guard, guard: Guard) -> Iterator[Guard]:

@@ -1,10 +1,12 @@
 """A generic pointer used as a shared address, or a shared address used as a generic or global one.
 
 A C++ pointer is a generic address. An instruction with `.shared` wants an offset into shared memory, which
-`__cvta_generic_to_shared` gives, and one without a state space wants the pointer. ptxas takes either for both.
+`__cvta_generic_to_shared` gives, and one without a state space wants the pointer. ptxas takes either for
+both.
 
-The rule follows an operand back through variables, casts and the file's own functions. A pointer to a `__shared__`
-variable under `.shared` is only a warning: it works where the hardware happens to ignore the upper bits.
+The rule follows an operand back through variables, casts and the file's own functions. A pointer to a
+`__shared__` variable under `.shared` is only a warning: it works where the hardware happens to ignore the
+upper bits.
 
 ## Example
 
@@ -68,6 +70,8 @@ _FAULTS: dict[tuple[str, AddressKind], tuple[Severity, str, str]] = {
 @inline_rule("correctness", "error")
 def check(snippet: InlineSnippet) -> Iterator[Finding]:
     asm = snippet.asm
+    if "[" not in snippet.text and "cvta" not in snippet.text:
+        return
     for instruction in snippet.instructions:
         for node, space in _addresses(instruction):
             if not (operand := snippet.operand(node)) or operand.is_output or operand.letter == "n":
@@ -76,7 +80,8 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
             for kind, chain in address_kinds(asm.program, operand.expression, asm.offset, results):
                 if fault := _FAULTS.get((space, kind)):
                     severity, actual, advice = fault
-                    message = f"`{instruction.opcode}` takes a {space} address here, but `{operand.expression}` is {actual}"
+                    wanted = f"`{instruction.opcode}` takes a {space} address here"
+                    message = f"{wanted}, but `{operand.expression}` is {actual}"
                     yield Finding(message, node.offset, advice, asm.program.notes(chain), severity=severity)
                     break
 

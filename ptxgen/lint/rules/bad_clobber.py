@@ -1,7 +1,7 @@
 """A clobber that stands in the wrong list, or that nvcc does not have.
 
-Clobbers come after the third colon, and `"memory"` is the only one. PTX registers are virtual, so there is nothing
-else to name; the carry flag has no `"cc"`.
+Clobbers come after the third colon, and `"memory"` is the only one. PTX registers are virtual, so there is
+nothing else to name; the carry flag has no `"cc"`.
 
 ## Example
 

@@ -1,8 +1,8 @@
 """A constraint that does not fit the C++ type of its operand.
 
-nvcc converts nothing: `"h"`, `"r"`, `"l"` and `"q"` take an integer of exactly 2, 4, 8 and 16 bytes, `"l"` a pointer
-too, `"f"` a `float` and `"d"` a `double`. A `bool`, a `char`, a `__half` or a vector fits none of them. The rule
-speaks only where the file itself shows the type.
+nvcc converts nothing: `"h"`, `"r"`, `"l"` and `"q"` take an integer of exactly 2, 4, 8 and 16 bytes, `"l"` a
+pointer too, `"f"` a `float` and `"d"` a `double`. A `bool`, a `char`, a `__half` or a vector fits none of
+them. The rule speaks only where the file itself shows the type.
 
 ## Example
 

@@ -63,7 +63,7 @@ def check(snippet: Snippet) -> Iterator[Finding]:
 def _is_forgotten(attempt: Attempt, success: Ending, failure: Ending) -> bool:
     """A wait that branches on its outcome, though both ways end alike."""
     is_wait = attempt.step.instruction.opcode == "mbarrier"
-    return is_wait and success.branched != failure.branched and not success.acted and not failure.acted
+    return is_wait and (success.branched or failure.branched) and not success.acted and not failure.acted
 
 
 def _inverted_loops(
@@ -74,5 +74,8 @@ def _inverted_loops(
     for output in asm.outputs if attempt.is_concrete else ():
         values = success.values.get(output.index), failure.values.get(output.index)
         for poll in polls(asm.program, Result(asm.offset, output.expression, inputs, values)):
-            if None not in poll.result.values and poll.leaves(_FAILURE) and not poll.leaves(_SUCCESS):
+            is_inverted = (
+                None not in poll.result.values and poll.leaves(_FAILURE) and not poll.leaves(_SUCCESS)
+            )
+            if is_inverted and poll.only_waits(despite_fences=True):
                 yield poll

@@ -1,7 +1,8 @@
 """A `%` number that no operand has.
 
-Operands are numbered from 0: first the outputs, then the inputs. nvcc answers a number past the end, even in a
-comment of the template, with "Internal Compiler Error (codegen)", and only where the statement is instantiated.
+Operands are numbered from 0: first the outputs, then the inputs. nvcc answers a number past the end, even in
+a comment of the template, with "Internal Compiler Error (codegen)", and only where the statement is
+instantiated.
 
 ## Example
 

@@ -1,7 +1,8 @@
 """An `"n"` operand whose value is not a constant expression.
 
-`"n"` is pasted into the instruction as a number, so nvcc must know it before it inlines anything. A function's
-parameter will not do, even if every caller passes a literal, and neither will the counter of an unrolled loop.
+`"n"` is pasted into the instruction as a number, so nvcc must know it before it inlines anything. A
+function's parameter will not do, even if every caller passes a literal, and neither will the counter of an
+unrolled loop.
 
 ## Example
 
@@ -45,12 +46,12 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
             yield Finding(
                 f'`"n"` needs a constant, but `{name}` is known only at run time',
                 asm.operand_place(operand),
-                help='make it a template parameter or `constexpr`, or use `"r"` if the instruction takes a register',
+                help='make it a template parameter or `constexpr`, or use `"r"` if a register will do',
             )
 
 
 def _run_time_name(program: Program, node: Node, offset: int, depth: int) -> str | None:
-    """A variable that the expression is sure to read. A member or a function may be static, and proves nothing."""
+    """A variable that the expression is sure to read. A member may be static, and proves nothing."""
     if node.kind == "member" and node.children[0].text in THREAD_VARIABLES:
         return f"{node.children[0].text}.{node.text}"
     if node.kind == "name":

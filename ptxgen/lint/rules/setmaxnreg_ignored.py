@@ -1,8 +1,8 @@
 """A `setmaxnreg` in a kernel whose launch bounds do not make it take effect.
 
-ptxas must know how many registers a thread has at entry. Without `__launch_bounds__(threads, blocks)`, with both
-arguments, or `__maxnreg__`, it drops the instruction and says so only in a line of information (C7508). The kernel
-then runs with whatever it was given, and spills.
+ptxas must know how many registers a thread has at entry. Without `__launch_bounds__(threads, blocks)`, with
+both arguments, or `__maxnreg__`, it drops the instruction and says so only in a line of information (C7508).
+The kernel then runs with whatever it was given, and spills.
 
 ## Example
 

@@ -1,8 +1,8 @@
 """A `setmaxnreg` that asks for registers that the block does not have.
 
-A block's registers are fixed at launch, by its launch bounds. `setmaxnreg.inc` waits until other warpgroups have
-given enough back, so the kernel hangs if the counts add up to more than the block began with. ptxas does not add
-them up. It does refuse a `dec` to more than the count at entry, which this rule reports too.
+A block's registers are fixed at launch, by its launch bounds. `setmaxnreg.inc` waits until other warpgroups
+have given enough back, so the kernel hangs if the counts add up to more than the block began with. ptxas does
+not add them up. It does refuse a `dec` to more than the count at entry, which this rule reports too.
 
 The sum is made only where comparisons on `threadIdx.x` show what every warpgroup runs.
 
@@ -36,6 +36,7 @@ from ptxgen.lint.rule import Finding, inline_rule
 from ptxgen.lint.snippet import InlineSnippet
 from ptxgen.ptx.syntax import Instruction
 from ptxgen.source.calls import Chain
+from ptxgen.source.control import Control
 from ptxgen.source.directives import conflicts
 from ptxgen.source.program import Context, Program
 from ptxgen.source.scopes import Function
@@ -70,12 +71,9 @@ class _Change(NamedTuple):
             return asm.program.value(operand.expression, Context(asm.offset, self.chain))
         return self.snippet.immediate(node)
 
-    def runs_in(self, warpgroup: int) -> bool | None:
-        asm, first = self.snippet.asm, warpgroup * WARPGROUP
-        outcomes = {
-            asm.program.runs(Context(asm.offset, self.chain, t)) for t in (first, first + WARPGROUP - 1)
-        }
-        return outcomes.pop() if len(outcomes) == 1 and not self.instruction.guard else None
+    def branches(self, thread: int) -> dict[Control, bool | None]:
+        asm = self.snippet.asm
+        return {c: taken for c, _, taken in asm.program.branches(Context(asm.offset, self.chain, thread))}
 
     def finding(self, message: str, advice: str) -> Finding:
         return Finding(message, self.instruction.offset, advice, self.snippet.asm.program.notes(self.chain))
@@ -118,19 +116,31 @@ def _are_all_seen(program: Program, kernel: Function, changes: list[_Change]) ->
 
 
 def _overdrawn(changes: list[_Change], entry: int, warpgroups: int) -> Iterator[tuple[_Change, Finding]]:
-    """Each warpgroup must hold its first count at the same time. Later changes may hand registers on."""
+    """Each warpgroup counts with the least that it asks for, since later changes may hand registers on."""
     counts, raised = [], []
-    for warpgroup in range(warpgroups):
-        outcomes = [(change, change.runs_in(warpgroup)) for change in changes]
-        taken = [change for change, runs in outcomes if runs]
-        if any(runs is None for _, runs in outcomes) or any(change.registers is None for change in taken):
+    for first in range(0, warpgroups * WARPGROUP, WARPGROUP):
+        taken = _run_by(first, changes)
+        if taken is None or taken != _run_by(first + WARPGROUP - 1, changes):
             return
         counts.append(min((change.registers or 0 for change in taken), default=entry))
         raised += [change for change in taken if change.raises and (change.registers or 0) > entry]
     if raised and sum(counts) > entry * warpgroups:
-        terms = " + ".join(map(str, counts))
-        message = f"the warpgroups ask for {terms} = {sum(counts)} registers a lane, but the block has {warpgroups} x {entry} = {entry * warpgroups}"
-        yield (
-            raised[-1],
-            raised[-1].finding(message, "this `inc` waits for ever: lower it, or release more with `dec`"),
-        )
+        asked = f"{' + '.join(map(str, counts))} = {sum(counts)}"
+        message = f"the warpgroups ask for {asked} registers a lane, but the block has {entry * warpgroups}"
+        advice = "this `inc` waits for ever: lower it, or release more with `dec`"
+        yield raised[-1], raised[-1].finding(message, advice)
+
+
+def _run_by(thread: int, changes: list[_Change]) -> list[_Change] | None:
+    """The changes that a thread makes, if that is known. A branch around all of them does not matter."""
+    ways = [change.branches(thread) for change in changes]
+    common = set(ways[0]).intersection(*ways)
+    taken = []
+    for change, way in zip(changes, ways, strict=True):
+        if False in way.values():
+            continue
+        is_open = any(outcome is None and control not in common for control, outcome in way.items())
+        if is_open or change.instruction.guard or change.registers is None:
+            return None
+        taken.append(change)
+    return taken

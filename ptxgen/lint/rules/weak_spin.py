@@ -1,7 +1,8 @@
 """A loop that waits for a value with a weak or non-coherent load.
 
-A plain `ld` promises that nobody else writes the location, so ptxas lifts it out of the loop and then removes the
-loop, whatever `volatile` and `"memory"` told the C++ compiler. `ld.global.nc` may also read a stale copy for ever.
+A plain `ld` promises that nobody else writes the location, so ptxas lifts it out of the loop and then removes
+the loop, whatever `volatile` and `"memory"` told the C++ compiler. `ld.global.nc` may also read a stale copy
+for ever.
 
 The rule finds loops in the template and in C++, also around a function of the file that wraps the load.
 
@@ -46,12 +47,6 @@ from ptxgen.source.polling import Poll, Result, polls
 _HELP = "poll with `ld.acquire`, or with `ld.relaxed` or `ld.volatile` if no other data depends on the value"
 # The cache operators `.cg` and `.cv` are compiled to coherent loads.
 _NOT_A_POLL = frozenset(("cg", "cv", "param", "const", "local"))
-_CALL = re.compile(r"\b(\w++)\s*+(?:<[^;(){}]*+>\s*+)?\(")
-_STORE = re.compile(r"(?:\]|->\s*\w+|[;{}]\s*\*[^;=]*?)\s*(?:[-+*/|&^]?=(?!=)|\+\+|--)")
-_IDLE = re.compile(
-    r"if|for|while|sizeof|\w+_cast|u?int\w*|__nanosleep|clock(?:64)?|__trap|printf|assert|__\w+_sync"
-)
-_FENCE = re.compile(r"__threadfence\w*|__syncwarp")
 _MAX_LOOP = 64
 
 
@@ -134,32 +129,17 @@ def _cpp_spins(snippet: InlineSnippet, load: Step) -> Iterator[Poll]:
     for output in asm.outputs:
         if not flow.ancestry(output.index).isdisjoint(load.writes) and (name := _variable(output.expression)):
             found = polls(asm.program, Result(asm.offset, name, inputs))
-            yield from (
-                poll for poll in found if _only_waits(poll, snippet, _is_non_coherent(load.instruction))
-            )
+            yield from (poll for poll in found if _is_spin(poll, snippet, load.instruction))
 
 
 def _variable(expression: str) -> str:
     return re.sub(r"[.\[].*", "", expression, flags=re.S).strip()
 
 
-def _only_waits(poll: Poll, snippet: InlineSnippet, despite_fences: bool) -> bool:
-    """The loop does nothing that would make the compiler load again, and does not count up to the value."""
-    result, text = poll.result, poll.program.text[poll.loop.start : poll.loop.end]
-    clauses = (c for control, _ in poll.tests for c in re.split(r"&&|\|\|", control.test) if result.is_in(c))
-    others = {name for clause in clauses for name in IDENTIFIER.findall(result.put_into(clause, 0))}
-    if poll.changes(others - _assigned_from(result, text)):
-        return False
-    own = result.chain[-1].callee.name if result.chain else None
-    body = re.sub(r"\b(?:__)?asm\w*[^;]*;", ";", text)
-    calls = {name for name in _CALL.findall(body) if name != own and not _IDLE.fullmatch(name)}
-    if despite_fences:
-        calls = {name for name in calls if not _FENCE.fullmatch(name)}
+def _is_spin(poll: Poll, snippet: InlineSnippet, load: Instruction) -> bool:
+    """A fence makes the compiler load again, which does not help a non-coherent load."""
+    if _is_non_coherent(load):
+        return poll.only_waits(despite_fences=True)
     neighbours = (other for other in snippet.siblings if other.asm.offset in poll.loop)
-    busy = any(_does_work(step) for other in neighbours for step in steps_of(other.statements))
-    return not calls and not _STORE.search(body) and (despite_fences or not busy)
-
-
-def _assigned_from(result: Result, text: str) -> set[str]:
-    """As `seen` is in `while ((seen = load(flag)) == 0)`."""
-    return set(re.findall(rf"(\w+)\s*=\s*{re.escape(result.spelling)}", text))
+    steps = (step for other in neighbours for step in steps_of(other.statements))
+    return poll.only_waits(despite_fences=False) and not any(map(_does_work, steps))
