@@ -14,6 +14,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
 from ptxgen.errors import PtxgenError
@@ -50,7 +51,7 @@ class Worker:
         watchdog.daemon = True
         watchdog.start()
         try:
-            pickle.dump((function, arguments), child.stdin)
+            pickle.dump((function, arguments, Path.cwd()), child.stdin)
             child.stdin.flush()
             failed, answer = pickle.load(child.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
@@ -112,7 +113,8 @@ def serve() -> None:
     os.dup2(2, 1)
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
-            function, arguments = pickle.load(sys.stdin.buffer)
+            function, arguments, folder = pickle.load(sys.stdin.buffer)
+            os.chdir(folder)
             answers.write(pickle.dumps(_outcome(function, arguments)))
             answers.flush()
 

@@ -26,7 +26,7 @@ struct Payload {
 // The workspace holds each block's round number, a count of arrivals, then 2 buffers that the rounds use in turn.
 // A buffer has one slot for each block, and a slot holds a payload cut into pieces.
 constexpr unsigned buffers = 2;
-constexpr unsigned slot_bytes = 32;
+constexpr unsigned slot_bytes = 64;
 constexpr unsigned pieces = 1;
 constexpr unsigned words_per_piece = 4;
 
@@ -123,7 +123,10 @@ class AllGather {
     __syncthreads();  // so that one release covers the whole block's stores
     if (threadIdx.x == 0) {
       char* count = workspace_ + header_bytes(gridDim.x) - 128;
+      const unsigned began = cycles();
       asm volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(count) : "memory");
+      // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
+      while (cycles() - began < 800) {}
       for (Deadline deadline;; deadline.check()) {
         unsigned seen;
         asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(count) : "memory");
@@ -131,6 +134,12 @@ class AllGather {
       }
     }
     __syncthreads();
+  }
+
+  static __device__ __forceinline__ unsigned cycles() {
+    unsigned now;
+    asm volatile("mov.u32 %0, %%clock;" : "=r"(now) :: "memory");
+    return now;
   }
 
   char* workspace_;

@@ -10,7 +10,7 @@
 //   views      [rounds][grid][grid][4]: what each block gathered
 //   payloads   [rounds][grid][4]: what each block publishes
 //   rounds     any number
-//   workspace  gather_by_flag_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 64 *
+//   workspace  gather_by_flag_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 128 *
 //              grid bytes, 128-byte aligned and zeroed once. Keep it for later launches of the same
 //              grid, one at a time.
 
@@ -26,7 +26,7 @@ struct Payload {
 // The workspace holds each block's round number, then 2 buffers that the rounds use in turn.
 // A buffer has one slot for each block, and a slot holds a payload cut into pieces.
 constexpr unsigned buffers = 2;
-constexpr unsigned slot_bytes = 32;
+constexpr unsigned slot_bytes = 64;
 constexpr unsigned pieces = 1;
 constexpr unsigned words_per_piece = 4;
 
@@ -124,6 +124,7 @@ class AllGather {
 
   __device__ __forceinline__ void wait_for_all() const {
     __syncthreads();  // so that one release covers the whole block's stores
+    const unsigned began = cycles();
     if (threadIdx.x == 0) {
       asm volatile(
           "st.release.gpu.global.u32 [%0], %1;"
@@ -131,6 +132,8 @@ class AllGather {
           : "l"(flag(blockIdx.x)), "r"(round_)
           : "memory");
     }
+    // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
+    while (cycles() - began < 1200) {}
     for (unsigned block = threadIdx.x; block < gridDim.x; block += threads) {
       const unsigned* source = flag(block);
       for (Deadline deadline;; deadline.check()) {
@@ -140,6 +143,12 @@ class AllGather {
       }
     }
     __syncthreads();
+  }
+
+  static __device__ __forceinline__ unsigned cycles() {
+    unsigned now;
+    asm volatile("mov.u32 %0, %%clock;" : "=r"(now) :: "memory");
+    return now;
   }
 
   char* workspace_;

@@ -27,7 +27,7 @@ struct Payload {
 // The workspace holds each block's round number, then 2 buffers that the rounds use in turn.
 // A buffer has one slot for each block, and a slot holds a payload cut into pieces.
 constexpr unsigned buffers = 2;
-constexpr unsigned slot_bytes = 32;
+constexpr unsigned slot_bytes = 64;
 constexpr unsigned pieces = 1;
 constexpr unsigned words_per_piece = 4;
 
@@ -125,6 +125,7 @@ class AllGather {
 
   __device__ __forceinline__ void wait_for_all() const {
     __syncthreads();  // so that one release covers the whole block's stores
+    const unsigned began = cycles();
     if (threadIdx.x == 0) {
       asm volatile(
           "st.release.gpu.global.u32 [%0], %1;"
@@ -132,6 +133,8 @@ class AllGather {
           : "l"(flag(blockIdx.x)), "r"(round_)
           : "memory");
     }
+    // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
+    while (cycles() - began < 1200) {}
     for (unsigned block = threadIdx.x; block < gridDim.x; block += threads) {
       const unsigned* source = flag(block);
       for (Deadline deadline;; deadline.check()) {
@@ -141,6 +144,12 @@ class AllGather {
       }
     }
     __syncthreads();
+  }
+
+  static __device__ __forceinline__ unsigned cycles() {
+    unsigned now;
+    asm volatile("mov.u32 %0, %%clock;" : "=r"(now) :: "memory");
+    return now;
   }
 
   char* workspace_;

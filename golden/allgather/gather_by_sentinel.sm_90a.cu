@@ -12,7 +12,7 @@
 //   views      [rounds][grid][grid][4]: what each block gathered
 //   payloads   [rounds][grid][4]: what each block publishes
 //   rounds     any number
-//   workspace  gather_by_sentinel_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 128
+//   workspace  gather_by_sentinel_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 256
 //              * grid bytes, 128-byte aligned and zeroed once. Keep it for later launches of the
 //              same grid, one at a time.
 
@@ -28,7 +28,7 @@ struct Payload {
 // The workspace holds each block's round number, then 4 buffers that the rounds use in turn.
 // A buffer has one slot for each block, and a slot holds a payload cut into pieces.
 constexpr unsigned buffers = 4;
-constexpr unsigned slot_bytes = 32;
+constexpr unsigned slot_bytes = 64;
 constexpr unsigned pieces = 1;
 constexpr unsigned words_per_piece = 4;
 
@@ -76,6 +76,7 @@ class AllGather {
   // block pass the same payload, which may lie in `gathered`.
   __device__ __forceinline__ void exchange(Payload* gathered, const Payload& mine) {
     ++round_;
+    const unsigned began = cycles();
     if (const unsigned i = threadIdx.x; i < pieces) {
       Piece piece = cut(mine, i);
       // Empty the next round's slot, which everybody has read. The release below publishes that, so
@@ -85,6 +86,8 @@ class AllGather {
       store_release(slot(round_, blockIdx.x) + i, piece);
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
+    // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
+    while (cycles() - began < 1000) {}
 
     for (unsigned i = threadIdx.x; i < gridDim.x * pieces; i += threads) {
       const Piece* source = slot(round_, i / pieces) + i % pieces;
@@ -176,6 +179,12 @@ class AllGather {
 
   static __device__ __forceinline__ bool arrived(const Piece& piece) {
     return (piece.words[0] | piece.words[1] | piece.words[2] | piece.words[3]) != 0;
+  }
+
+  static __device__ __forceinline__ unsigned cycles() {
+    unsigned now;
+    asm volatile("mov.u32 %0, %%clock;" : "=r"(now) :: "memory");
+    return now;
   }
 
   char* workspace_;

@@ -29,7 +29,7 @@ struct Payload {
 // The workspace holds each block's round number, then 4 buffers that the rounds use in turn.
 // A buffer has one slot for each block, and a slot holds a payload cut into pieces.
 constexpr unsigned buffers = 4;
-constexpr unsigned slot_bytes = 32;
+constexpr unsigned slot_bytes = 64;
 constexpr unsigned pieces = 1;
 constexpr unsigned words_per_piece = 4;
 
@@ -77,6 +77,7 @@ class AllGather {
   // block pass the same payload, which may lie in `gathered`.
   __device__ __forceinline__ void exchange(Payload* gathered, const Payload& mine) {
     ++round_;
+    const unsigned began = cycles();
     if (const unsigned i = threadIdx.x; i < pieces) {
       Piece piece = cut(mine, i);
       // Empty the next round's slot, which everybody has read. The release below publishes that, so
@@ -86,6 +87,8 @@ class AllGather {
       store_release(slot(round_, blockIdx.x) + i, piece);
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
+    // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
+    while (cycles() - began < 1000) {}
 
     for (unsigned i = threadIdx.x; i < gridDim.x * pieces; i += threads) {
       const Piece* source = slot(round_, i / pieces) + i % pieces;
@@ -177,6 +180,12 @@ class AllGather {
 
   static __device__ __forceinline__ bool arrived(const Piece& piece) {
     return (piece.words[0] | piece.words[1] | piece.words[2] | piece.words[3]) != 0;
+  }
+
+  static __device__ __forceinline__ unsigned cycles() {
+    unsigned now;
+    asm volatile("mov.u32 %0, %%clock;" : "=r"(now) :: "memory");
+    return now;
   }
 
   char* workspace_;

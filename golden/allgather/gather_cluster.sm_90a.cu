@@ -11,7 +11,7 @@
 //   views      [rounds][grid][grid][16]: what each block gathered
 //   payloads   [rounds][grid][16]: what each block publishes
 //   rounds     any number
-//   workspace  gather_cluster_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 192 *
+//   workspace  gather_cluster_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 256 *
 //              grid bytes, 128-byte aligned and zeroed once. Keep it for later launches of the same
 //              grid, one at a time.
 
@@ -27,7 +27,7 @@ struct Payload {
 // The workspace holds each block's round number, then 2 buffers that the rounds use in turn.
 // A buffer has one slot for each block, and a slot holds a payload cut into pieces.
 constexpr unsigned buffers = 2;
-constexpr unsigned slot_bytes = 96;
+constexpr unsigned slot_bytes = 128;
 constexpr unsigned pieces = 6;
 constexpr unsigned words_per_piece = 3;
 
@@ -75,7 +75,6 @@ class AllGather {
   // block pass the same payload, which may lie in `gathered`.
   __device__ __forceinline__ void exchange(Payload* gathered, const Payload& mine) {
     ++round_;
-    const unsigned began = cycles();
     if (const unsigned i = threadIdx.x; i < pieces) {
       Piece piece = cut(mine, i);
       // This overwrites the round before last. Every block has published the last round since it
@@ -84,8 +83,6 @@ class AllGather {
       store(slot(round_, blockIdx.x) + i, piece);
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
-    // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
-    while (cycles() - began < 350) {}
 
     for (unsigned i = threadIdx.x; i < gridDim.x * pieces; i += threads) {
       const Piece* source = slot(round_, i / pieces) + i % pieces;
@@ -156,12 +153,6 @@ class AllGather {
   // A slot holds this round or the one before last, so the tag is free to wrap around.
   __device__ __forceinline__ bool arrived(const Piece& piece) const {
     return piece.words[3] == round_;
-  }
-
-  static __device__ __forceinline__ unsigned cycles() {
-    unsigned now;
-    asm volatile("mov.u32 %0, %%clock;" : "=r"(now) :: "memory");
-    return now;
   }
 
   char* workspace_;

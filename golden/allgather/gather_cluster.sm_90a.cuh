@@ -28,7 +28,7 @@ struct Payload {
 // The workspace holds each block's round number, then 2 buffers that the rounds use in turn.
 // A buffer has one slot for each block, and a slot holds a payload cut into pieces.
 constexpr unsigned buffers = 2;
-constexpr unsigned slot_bytes = 96;
+constexpr unsigned slot_bytes = 128;
 constexpr unsigned pieces = 6;
 constexpr unsigned words_per_piece = 3;
 
@@ -76,7 +76,6 @@ class AllGather {
   // block pass the same payload, which may lie in `gathered`.
   __device__ __forceinline__ void exchange(Payload* gathered, const Payload& mine) {
     ++round_;
-    const unsigned began = cycles();
     if (const unsigned i = threadIdx.x; i < pieces) {
       Piece piece = cut(mine, i);
       // This overwrites the round before last. Every block has published the last round since it
@@ -85,8 +84,6 @@ class AllGather {
       store(slot(round_, blockIdx.x) + i, piece);
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
-    // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
-    while (cycles() - began < 350) {}
 
     for (unsigned i = threadIdx.x; i < gridDim.x * pieces; i += threads) {
       const Piece* source = slot(round_, i / pieces) + i % pieces;
@@ -157,12 +154,6 @@ class AllGather {
   // A slot holds this round or the one before last, so the tag is free to wrap around.
   __device__ __forceinline__ bool arrived(const Piece& piece) const {
     return piece.words[3] == round_;
-  }
-
-  static __device__ __forceinline__ unsigned cycles() {
-    unsigned now;
-    asm volatile("mov.u32 %0, %%clock;" : "=r"(now) :: "memory");
-    return now;
   }
 
   char* workspace_;

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptxgen.cuda import context
+
 _DLPACK_GPU = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 
@@ -40,16 +42,27 @@ def library_of(kind: type) -> Library:
         return _torch(torch)
     if cupy and issubclass(kind, cupy.ndarray):
         return _cupy(cupy)
-    return Library(
-        lambda array: ((view := _view(array)).address, view[1:]), _view, lambda a: _view(a).stream or 0
-    )
+
+    def glance(array: Any) -> tuple[int, Hashable]:
+        view = _view(array)
+        device = context.device_of(view.address) if view.on_gpu and view.size else None
+        return view.address, (view.address & 7, *view[1:], device)
+
+    return Library(glance, _view, lambda array: _view(array).stream or 0)
 
 
 def _torch(torch: Any) -> Library:
     """Its tensors offer both protocols, but at several times the cost of a launch."""
 
     def glance(tensor: Any) -> tuple[int, Hashable]:
-        return tensor.data_ptr(), (tensor.numel(), tensor.dtype, tensor.is_contiguous(), tensor.get_device())
+        address = tensor.data_ptr()
+        return address, (
+            address & 7,
+            tensor.numel(),
+            tensor.dtype,
+            tensor.is_contiguous(),
+            tensor.get_device(),
+        )
 
     def view(tensor: Any) -> View:
         dtype = str(tensor.dtype).removeprefix("torch.")
@@ -67,7 +80,8 @@ def _cupy(cupy: Any) -> Library:
 
     def glance(array: Any) -> tuple[int, Hashable]:
         memory = array.data
-        return memory.ptr, (array.shape, array.strides, array.dtype, memory.device_id)
+        address = memory.ptr
+        return address, (address & 7, array.nbytes, array.dtype, array.flags.c_contiguous, memory.device_id)
 
     def view(array: Any) -> View:
         return View(array.data.ptr, array.nbytes, array.dtype.name, array.flags.c_contiguous)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numbers
 from collections.abc import Hashable, Sequence
 from threading import get_ident
-from typing import Any, NamedTuple
+from typing import Any
 
-from ptxgen.api.arrays import Library, library_of
+from ptxgen.api.arrays import Library, View, library_of
 from ptxgen.api.operands import checked
 from ptxgen.backend import Buffer
-from ptxgen.cuda import context
+from ptxgen.cuda import context, driver
 from ptxgen.cuda.gpu import Gpu
 from ptxgen.cuda.launch import Relaunch
 from ptxgen.errors import InputError
@@ -19,13 +19,7 @@ from ptxgen.workflows.execute import job_for
 from ptxgen.workflows.spec import Generated
 
 _MOST_PLANS = 4096
-
-
-class _Plan(NamedTuple):
-    """All that a call with the same kinds and sizes of operands can use again."""
-
-    launch: Relaunch
-    producers: tuple[int, ...]
+_DEFAULT_STREAM = 1
 
 
 class _Libraries(dict[type, Library | None]):
@@ -43,7 +37,7 @@ class Function:
         self._generated = generated
         self._binary = generated.build()
         self._bindings: dict[int, tuple[Gpu, Binding]] = {}
-        self._plans: dict[Hashable, _Plan] = {}
+        self._plans: dict[Hashable, Relaunch] = {}
 
     @property
     def ptx(self) -> str:
@@ -58,23 +52,26 @@ class Function:
 
         Raises `TypeError` or `ValueError` for an operand that does not fit, before anything is launched.
         """
-        handle = stream if stream is None or type(stream) is int else _handle_of(stream)
+        if stream is not None and type(stream) is not int:
+            stream = _handle_of(stream)
         addresses = []
-        key: list[Hashable] = [get_ident(), context.current()]
+        key: list[Hashable] = [get_ident()]  # a plan's addresses are not shared between threads
         for operand in operands:
             if library := _LIBRARIES[type(operand)]:
                 address, kind = library.glance(operand)
                 addresses.append(address)
-                key += (kind, address & 7)
-                if handle is None:
-                    handle = library.current_stream(operand)
+                key.append(kind)
+                if stream is None:
+                    stream = library.current_stream(operand)
             else:
                 key.append(repr(operand))  # which tells 0.0 from -0.0, and 1 from 1.0
-        key.append(handle)
-        plan = self._plans.get(tuple(key)) or self._plan(tuple(key), operands, handle or 0)
-        for producer in plan.producers:
-            context.order_streams(producer, handle or 0)
-        plan.launch.on(addresses)
+        key.append(stream)
+        if launch := self._plans.get(tuple(key)):
+            launch.addresses[:] = addresses
+            if not launch.enqueue():
+                return
+        # The first call of its kind. Or the driver refused the plan, as it does in another context.
+        self._call_slowly(tuple(key), operands, addresses, stream or 0)
 
     def close(self) -> None:
         """Free any workspace now, rather than when the process ends. No launch or graph may still need it."""
@@ -84,27 +81,31 @@ class Function:
             with context.entered(handle):
                 gpu.close()
 
-    def _plan(self, key: tuple[Any, ...], operands: Sequence[Any], stream: int) -> _Plan:
+    def _call_slowly(self, key: Hashable, operands: Sequence[Any], addresses: list[int], stream: int) -> None:
         views = [library.view(given) if (library := _LIBRARIES[type(given)]) else None for given in operands]
         with context.outside_capture():
-            places = {context.device_of(view.address) for view in views if view and view.on_gpu and view.size}
-            gpu, binding = self._bind(min(places, default=0))
-            if places - {gpu.ordinal}:
-                raise ValueError(f"the arrays are on GPUs {sorted(places)}, but GPU {gpu.ordinal} is current")
-            if len(operands) != len(binding.operands):
-                names = ", ".join(operand.name for operand in binding.operands)
-                raise TypeError(f"{self._generated.point.name}({names}) was given {len(operands)} operands")
-            values = list(map(checked, binding.operands, operands, views))
-            buffers = [value for value in values if isinstance(value, Buffer)]
-            launch = binding.launch(*values)
-            relaunch = Relaunch(launch, gpu.function(launch), stream, buffers)
-        producers = {view.stream for view in views if view and view.stream} - {stream or 1}
+            launch = self._plan(operands, views, stream)
+        producers = {view.stream for view in views if view and view.stream} - {stream or _DEFAULT_STREAM}
+        for producer in producers:
+            context.order_streams(producer, stream)
+        launch.addresses[:] = addresses
+        driver.check("cuLaunchKernelEx", launch.enqueue())
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
-        plan = _Plan(relaunch, tuple(producers))
-        if key[1]:  # a thread that had no context has one now
-            self._plans[key] = plan
-        return plan
+        if not producers:
+            self._plans[key] = launch
+
+    def _plan(self, operands: Sequence[Any], views: Sequence[View | None], stream: int) -> Relaunch:
+        places = {context.device_of(view.address) for view in views if view and view.on_gpu and view.size}
+        gpu, binding = self._bind(min(places, default=0))
+        if places - {gpu.ordinal}:
+            raise ValueError(f"the arrays are on GPUs {sorted(places)}, but GPU {gpu.ordinal} is current")
+        if len(operands) != len(binding.operands):
+            names = ", ".join(operand.name for operand in binding.operands)
+            raise TypeError(f"{self._generated.point.name}({names}) was given {len(operands)} operands")
+        values = list(map(checked, binding.operands, operands, views))
+        launch = binding.launch(*values)
+        return Relaunch(launch, gpu.function(launch), stream, [v for v in values if isinstance(v, Buffer)])
 
     def _bind(self, ordinal: int) -> tuple[Gpu, Binding]:
         bind = self._generated.family.bind

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ptxgen.backend import Argument, Array, Buffer, Dim3, Launch, dim3
-from ptxgen.cuda.driver import api, call, check
+from ptxgen.cuda.driver import api, call
 from ptxgen.errors import LaunchError
+
+_CUDA_12 = 12000
 
 
 def configuration(
@@ -70,22 +73,26 @@ class Prepared:
 
 
 class Relaunch(Prepared):
-    """The same launch on other addresses. One thread at a time may call it."""
+    """A launch whose `buffers` can be swapped cheaply: assign `addresses[:]`, and call `enqueue`.
+
+    `enqueue` returns the driver's status. It goes through ctypes, as the bindings add a fifth to a call.
+    """
 
     def __init__(self, launch: Launch, function: Any, stream: int, buffers: Sequence[Buffer]) -> None:
         super().__init__(launch, function, api().CUstream(stream))
         self.check_arguments(launch.entry)
-        self._launch = api().cuLaunchKernelEx
-        self._slots = (ctypes.c_uint64 * len(buffers))()
+        self.addresses: Any = (ctypes.c_uint64 * len(buffers))()
         for slot, buffer in enumerate(buffers):
             uses = [i for i, argument in enumerate(launch.arguments) if argument is buffer]
-            assert uses, "a binding passes on the buffers that it was given"
-            self._pointers[uses] = ctypes.addressof(self._slots) + 8 * slot
+            self._pointers[uses] = ctypes.addressof(self.addresses) + 8 * slot
+        pointers = (self.config.getPtr(), int(function), self._address, 0)
+        self.enqueue = functools.partial(_launch_function(), *map(ctypes.c_void_p, pointers))
 
-    def on(self, addresses: list[Any]) -> None:
-        self._slots[:] = addresses
-        if status := self._launch(self.config, self.function, self._address, 0)[0]:
-            check("cuLaunchKernelEx", status)
+
+@functools.cache
+def _launch_function() -> Callable[..., int]:
+    address, _ = call("cuGetProcAddress", b"cuLaunchKernelEx", _CUDA_12, 0)
+    return ctypes.CFUNCTYPE(ctypes.c_int)(int(address))
 
 
 def _value(argument: Argument) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import typing
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from pydantic import ValidationError
 from ptxgen.errors import InputError, did_you_mean
 from ptxgen.gen.axes import Axes, container_of, expand, find_axes
 from ptxgen.gen.document import Document
-from ptxgen.gen.names import global_name
+from ptxgen.gen.names import global_name, identifier
 from ptxgen.gen.parameters import Parameters, Point
 from ptxgen.ptx.targets import Target
 
@@ -95,7 +96,7 @@ def _kernel_points(document: Document, table: _Table, models: Models, room: int)
     for suffix, keys in expand(own, axes):
         parameters = _validated(table, model, keys)
         try:
-            name = global_name(stem + suffix) if stem else global_name(stem)
+            name = global_name(identifier(stem) + suffix)
         except ValueError as error:
             problem, _, remedy = str(error).rpartition(": ")
             raise table.error("name", problem, remedy) from None
@@ -149,7 +150,8 @@ def _explained(table: _Table, model: type[Parameters], error: ValidationError) -
     if first["type"] == "missing":
         return table.error(key, f"`{key}` is missing", meaning)
     if first["type"] == "extra_forbidden":
-        return table.error(key, f"unknown key `{key}`", meaning)
+        (inner,) = typing.get_args(model.model_fields[path[0]].annotation)
+        return table.error(key, f"unknown key `{key}`", did_you_mean(path[-1], inner.model_fields))
     if first["type"] == "value_error":
         return table.error(key, (f"`{key}`: " if key else "") + str(first["ctx"]["error"]), meaning)
     wanted = first["msg"].removeprefix("Input ")

@@ -15,6 +15,7 @@ from ptxgen.lint import lint_text
 from ptxgen.worker import Worker, WorkerPool
 from ptxgen.workflows.execute import TIMEOUT_S, Outcome, Status, check_on_gpu, describe_gpu, isolated
 from ptxgen.workflows.spec import Generated
+from ptxgen.workflows.verify import check_on_simulator
 
 Choice = Literal["auto", "gpu", "sim"]
 BackendName = Literal["gpu", "sim", "none"]
@@ -123,6 +124,4 @@ class Runner:
     def _simulate(self, result: Result, build: Future[Binary | None], pool: WorkerPool) -> Outcome | None:
         if not self.simulate or not (binary := build.result()):
             return None
-        from ptxgen.workflows.verify import check_on_simulator  # TEMP
-
         return isolated(pool.worker(), check_on_simulator, result.kernel, binary, self.seed)

@@ -64,7 +64,9 @@ def _check(kernel: Generated, binary: Binary, verifier: Verifier, seed: int) -> 
         return Outcome("skipped", f"undecided: {reason.message}{place}", verification=verification)
     if outcome.status == "failed":
         span = Span(kernel.point.path or binary.name, kernel.point.lines.get("name", 1))
-        wrong = Diagnostic("wrong-result", "correctness", "error", f"{kernel.stem}: {outcome.message}", span)
+        wrong = Diagnostic(
+            "unexpected-output", "correctness", "error", f"{kernel.stem}: {outcome.message}", span
+        )
         return replace(outcome, verification=Verification("fault", (wrong,)))
     if outcome.checked is None or verification.verdict == "unknown":
         why = outcome.message if outcome.checked is None else "nothing was launched"

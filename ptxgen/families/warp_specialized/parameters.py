@@ -20,8 +20,8 @@ class WarpSpecialized(Elementwise):
     packs_per_thread: Annotated[int, Field(ge=1, le=8)] | None = None
     """A tile's 16-byte packs for each consumer thread. By default 2, or 4 where `blocks` is set."""
 
-    store: Literal["plain", "bulk"] | None = None
-    """How results leave. By default `bulk`, where the target has it."""
+    store: Literal["plain", "bulk"] = "plain"
+    """How results leave."""
 
     blocks: Blocks | None = None
     """Blocks to launch. By default, so many that each fills its ring once."""

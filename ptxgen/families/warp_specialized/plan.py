@@ -69,7 +69,7 @@ def plan_of(parameters: WarpSpecialized, target: Target) -> Plan:
         tile_bytes=16 * WARPGROUP * parameters.consumers * (parameters.packs_per_thread or packs),
         blocks_per_sm=blocks_per_sm,
         bulk_loads=bulk,
-        bulk_stores=bulk and parameters.store != "plain",
+        bulk_stores=bulk and parameters.store == "bulk",
         registers=budget if reallocates else None,
         fallbacks=tuple(fallbacks),
     )

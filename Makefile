@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SPECS := $(wildcard examples/*.toml)
+
+.PHONY: demo test check golden docs wheel-check
+
+$(BIN)/.installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+# Generate, lint, compile and execute every example: on the simulator, and on the GPU if there is one.
+demo: $(BIN)/.installed
+	$(foreach spec,$(SPECS),$(BIN)/ptxgen run $(spec) &&) true
+
+test: $(BIN)/.installed
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
+
+check: $(BIN)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Install the wheel in a fresh environment outside the checkout, and use it there.
+wheel-check: $(BIN)/.installed
+	$(BIN)/python scripts/check_install.py
+
+golden: $(BIN)/.installed
+	rm -rf golden
+	$(foreach spec,$(SPECS),$(BIN)/ptxgen gen $(spec) -o golden/$(basename $(notdir $(spec))) &&) true
+
+docs: $(BIN)/.installed
+	$(BIN)/python scripts/refresh_docs.py

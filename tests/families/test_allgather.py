@@ -1,0 +1,70 @@
+import itertools
+
+import pytest
+
+from ptxgen.errors import InputError
+from ptxgen.families.base import Mismatch
+from ptxgen.sim import Simulator
+from ptxgen.verify import Verifier
+from tests.families.support import check, edited, kernel
+
+PROTOCOLS = ["tag", "sentinel", "flag", "barrier"]
+SHAPES = [
+    {"payload_bytes": 4, "scope": "sys"},
+    {"payload_bytes": 22, "scalar_bits": 64, "scope": "cluster", "blocks": 2},
+    {"payload_bytes": 1024, "arch": "sm_80", "scope": "cluster"},
+]
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("keys", SHAPES, ids=str)
+def test_right_and_verified(protocol, keys):
+    generated = kernel("allgather", protocol=protocol, threads=32, **keys)
+    verifier = Verifier(generated.point.target)
+    check(generated, verifier)
+    assert verifier.verification.verdict == "verified"
+
+
+@pytest.mark.parametrize(("bits", "assumed"), [(64, False), (128, True)])
+def test_only_b128_needs_an_assumption(bits, assumed):
+    verifier = Verifier()
+    check(kernel("allgather", scalar_bits=bits, threads=32), verifier)
+    assert any("b128" in assumption for assumption in verifier.verification.assumptions) == assumed
+
+
+def test_the_check_sees_a_tag_that_cannot_wrap_around():
+    broken = edited(kernel("allgather", threads=32), "== round_", ">= round_")
+    with pytest.raises(Mismatch):
+        check(broken, Simulator())
+
+
+def test_cluster_scope_falls_back_before_sm_90():
+    code = kernel("allgather", "sm_80", scope="cluster").code
+    assert "no clusters" in code.fallbacks[0]
+    assert (code.entries[0].cluster, code.entries[0].cooperative) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"scope": "cluster", "blocks": 17}, "at most 16"),
+        ({"payload_bytes": 1024, "blocks": 300}, "shared memory"),
+        ({"arch": "sm_60"}, "begins at sm_70"),
+    ],
+)
+def test_impossible_points_are_refused(keys, reason):
+    with pytest.raises(InputError, match=reason):
+        kernel("allgather", **keys)
+
+
+ON_GPU = itertools.product(
+    PROTOCOLS, [(4, "gpu", 64), (40, "cluster", 128), (100, "sys", 64), (1024, "gpu", 128)]
+)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("protocol", "shape"), list(ON_GPU), ids=str)
+def test_on_the_gpu(gpu, protocol, shape):
+    keys = dict(zip(("payload_bytes", "scope", "scalar_bits"), shape, strict=True))
+    assert check(kernel("allgather", str(gpu.device.target), protocol=protocol, **keys), gpu).compared
+    gpu.free_all()

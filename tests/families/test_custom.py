@@ -1,0 +1,107 @@
+import json
+
+import pytest
+
+from tests.families.support import custom_spec
+
+OWN = "y[threadIdx.x] = x[threadIdx.x]"
+
+
+def run(cli, spec):
+    result = cli("run", spec, "--backend", "sim", "--format", "json")
+    (only,) = json.loads(result.stdout)["results"]
+    return result.exit_code, only
+
+
+def rewrite(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_a_right_kernel_passes(cli, tmp_path):
+    status, result = run(cli, custom_spec(tmp_path))
+    assert (status, result["status"], result["steps"]["sim"]["verdict"]) == (0, "passed", "verified")
+
+
+@pytest.mark.parametrize(
+    ("body", "step", "rule"),
+    [
+        (f"{OWN} + 2;", "sim", "unexpected-output"),
+        (f"if (threadIdx.x) {OWN} + 1;", "sim", "unexpected-output"),
+        (f"y[0] = 0; {OWN} + 1;", "sim", "data-race"),
+        ('asm("ld.volatile.u32 %0, [%1];" : "=r"(n) : "l"(x)); *y = n;', "lint", "missing-volatile"),
+        ("nonsense();", "compile", None),
+    ],
+)
+def test_each_kind_of_fault_fails(cli, tmp_path, body, step, rule):
+    status, result = run(cli, custom_spec(tmp_path, body))
+    assert (status, result["status"], result["steps"][step]["status"]) == (1, "failed", "failed")
+    assert rule is None or rule in [diagnostic["rule"] for diagnostic in result["diagnostics"]]
+
+
+def test_without_a_reference_it_is_verified_but_not_passed(cli, tmp_path):
+    spec = custom_spec(tmp_path)
+    rewrite(spec, 'reference = "k.py:expected"\n', "")
+    status, result = run(cli, spec)
+    assert (status, result["status"]) == (3, "skipped")
+    assert cli("verify", spec).exit_code == 0
+
+
+@pytest.mark.parametrize(("tolerance", "status"), [(0, "failed"), (1e-6, "failed"), (1e-2, "passed")])
+def test_tolerance(cli, tmp_path, tolerance, status):
+    body = "((float*)y)[threadIdx.x] = ((const float*)x)[threadIdx.x] + 1.001f;"
+    spec = custom_spec(tmp_path, body, f"tolerance = {tolerance}")
+    for role in ("output", "input"):
+        rewrite(spec, f'"u32", role = "{role}"', f'"f32", role = "{role}"')
+    assert run(cli, spec)[1]["status"] == status
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("{{ missing }}", "'missing' is undefined"),
+        ("{% if %}", "template error"),
+        ("{{ 1 // 0 }}", "by zero"),
+        ('{{ require(false, "my own words") }}', "my own words"),
+        ('{{ asm("ld.aquire.gpu.u32 $v, [$p];") }}', "aquire"),
+        ('{% include "../elsewhere.j2" %}', "cannot find"),
+        ("{{ name.__class__.__mro__ }}", "unsafe"),
+        ("{{ deadline() }}", "timeout_ms"),
+    ],
+)
+def test_a_template_error_names_its_file_and_line(cli, tmp_path, body, message):
+    result = cli("gen", custom_spec(tmp_path, body), "-o", tmp_path / "out")
+    assert result.exit_code == 2
+    assert "k.j2:3: " in result.stderr
+    assert message in result.stderr
+
+
+def test_only_run_executes_the_reference(cli, tmp_path):
+    spec = custom_spec(tmp_path)
+    (tmp_path / "k.py").write_text("\nraise RuntimeError('I ran')\n")
+    assert cli("gen", spec, "-o", tmp_path / "out").exit_code == 0
+    result = cli("run", spec, "--backend", "sim")
+    assert result.exit_code == 2
+    assert "k.py:2: the reference raised RuntimeError: I ran" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('block = "n"', 'block = "m"', ":9: k for sm_90a: cannot work out `m`"),
+        ('block = "n"', 'block = "n / 3"', "is no size"),
+        ('block = "n"', 'block = "n * 32"', "cannot have 2048 threads"),
+        ("value = 64", "value = -1", "`n` cannot be -1"),
+        ("value = 64", "count = 64", "needs a `value`"),
+        ('name = "x"', 'name = "y"', "already in use"),
+        ('role = "input"', 'role = "input", cuont = 1', "did you mean `count`"),
+        ("k.j2", "gone.j2", ":6: k for sm_90a: cannot find"),
+        ("k.py:expected", "k.py", "names no function"),
+    ],
+)
+def test_bad_keys(cli, tmp_path, old, new, message):
+    spec = custom_spec(tmp_path)
+    rewrite(spec, old, new)
+    result = cli("gen", spec, "-o", tmp_path / "out")
+    assert result.exit_code == 2
+    assert message in result.stderr

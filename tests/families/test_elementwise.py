@@ -1,0 +1,113 @@
+"""`pipeline` and `warp_specialized` on the simulator."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ptxgen.backend import Launch, upload
+from ptxgen.cuda.compiler import Source, compile_source
+from ptxgen.errors import CompileError, InputError
+from ptxgen.families.base import Mismatch
+from ptxgen.families.elements import ELEMENTS
+from ptxgen.sim import Simulator
+from ptxgen.verify import Verifier
+from tests.families.elementwise_cases import PIPELINES, RINGS, agrees_with_numpy
+from tests.families.support import check, edited, kernel
+
+
+@pytest.mark.parametrize(
+    ("family", "keys"),
+    [*(("pipeline", k) for k in PIPELINES), *(("warp_specialized", k) for k in RINGS)],
+    ids=str,
+)
+def test_right_and_verified(family, keys):
+    generated = kernel(family, expr="x * x + 3", **keys)
+    verifier = Verifier(generated.point.target)
+    check(generated, verifier)
+    assert verifier.verification.verdict == "verified"
+
+
+@pytest.mark.parametrize("element", ELEMENTS)
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90a"])
+def test_matches_numpy(element, arch):
+    generated = kernel("pipeline", arch, type=element, expr="x / 2 + 3", threads=32)
+    agrees_with_numpy(generated, Simulator(generated.point.target), 1003)
+
+
+@pytest.mark.parametrize("lost", ["threadIdx.x < head", "i < count"])
+def test_the_check_sees_a_lost_head_or_tail(lost):
+    with pytest.raises(Mismatch):
+        check(edited(kernel("pipeline", threads=32), lost, "false"), Simulator())
+
+
+def test_fallbacks_are_named_in_the_source():
+    code = kernel("pipeline", "sm_75").code
+    assert "Fallback: sm_75 has no cp.async" in code.source
+    assert '"cp.async' not in code.source
+    assert not kernel("pipeline", "sm_80").code.fallbacks
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"arch": "sm_75"}, "begin at sm_80"),
+        ({"blocks": 1, "consumer_registers": 240}, "raise that to 232"),
+        ({"blocks": 1, "consumer_registers": 160}, "starts with 168"),
+        ({"producer_registers": 88}, "can only give some up"),
+        ({"stages": 16, "packs_per_thread": 8}, "shared memory"),
+        ({"consumers": 3, "blocks_per_sm": 4}, "2048 threads"),
+    ],
+)
+def test_impossible_rings_are_refused(keys, reason):
+    with pytest.raises(InputError, match=reason):
+        kernel("warp_specialized", **keys)
+
+
+def test_a_dropped_setmaxnreg_is_an_error():
+    with pytest.raises(CompileError, match="setmaxnreg"):
+        edited(kernel("warp_specialized"), "void __launch_bounds__(384, 2)", "void").build()
+
+
+def test_a_pool_that_ptxas_made_smaller_is_an_error():
+    generated = kernel("warp_specialized")
+    (entry,) = generated.code.entries
+    with pytest.raises(CompileError, match="ptxas gave 80 registers"):
+        replace(generated, code=replace(generated.code, entries=(replace(entry, registers=88),))).build()
+
+
+USER_KERNEL = """
+extern "C" __global__ void __launch_bounds__(256, 2) total(const unsigned* x, unsigned* sums) {
+  using namespace k_device;
+  extern __shared__ Ring ring[];
+  ring->init();
+  if (threadIdx.x < 128) {
+    become_producer();
+    if (threadIdx.x < producer_threads) {
+      Producer producer(*ring);
+      for (int tile = 0; tile < 5; ++tile) producer.push(x + 128 * tile, 512);
+    }
+  } else {
+    become_consumer();
+    Consumer consumer(*ring);
+    unsigned sum = 0;
+    for (int tile = 0; tile < 5; ++tile) {
+      sum += static_cast<const unsigned*>(consumer.acquire())[255 - threadIdx.x];
+      consumer.release();
+    }
+    sums[255 - threadIdx.x] = sum;
+  }
+}
+"""
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+def test_the_ring_serves_a_users_kernel(arch):
+    generated = kernel("warp_specialized", arch, consumers=1, stages=2)
+    target, header = generated.point.target, {"k.cuh": generated.code.header}
+    binary = compile_source(Source("user.cu", '#include "k.cuh"' + USER_KERNEL, target, headers=header))
+    verifier, x = Verifier(target), np.arange(640, dtype=np.uint32)
+    sums, shared_bytes = verifier.allocate(512), generated.code.entries[0].shared_bytes
+    verifier.launch(Launch(binary, "total", 1, 256, [upload(verifier, x), sums], shared_bytes=shared_bytes))
+    assert (verifier.verification.verdict, binary.warnings) == ("verified", ())
+    assert verifier.read(sums, np.uint32).tolist() == x.reshape(5, 128).sum(0).tolist()

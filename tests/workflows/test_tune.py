@@ -1,0 +1,124 @@
+"""The search, against a made-up card. Compiler and verifier are the real ones."""
+
+import json
+import tomllib
+
+import pytest
+
+from ptxgen.backend import Device
+from ptxgen.errors import InputError, LaunchError
+from ptxgen.gen.document import read_document
+from ptxgen.ptx.targets import Target
+from ptxgen.workflows.bench import Measurement
+from ptxgen.workflows.execute import Outcome
+from ptxgen.workflows.spec import generate_all
+from ptxgen.workflows.tune.search import Search
+from ptxgen.workflows.tune.session import Tuning
+from tests.families.support import EXAMPLES, custom_spec
+
+DEVICE = Device("Made-up card", Target(90), 132, 227 << 10, 80 << 30)
+PIPELINE = """version = 1
+arch = ["sm_80", "sm_90a", "sm_100a"]
+[[kernel]]
+name = "k"
+family = "pipeline"
+type = ["f32", "f64"]
+copy_bytes = 16
+threads = [32, 64]
+"""
+
+
+class Card:
+    def __init__(self, microseconds, wrong=lambda parameters: False):
+        self.microseconds, self.wrong = microseconds, wrong
+
+    def check(self, kernel, binary):
+        return Outcome("failed" if self.wrong(kernel.point.parameters) else "passed", "wrong result")
+
+    def measure(self, kernel, binary, *, rounds, baselines):
+        return [Measurement("k", "sm_90a", "case", "us", self.microseconds(kernel.point.parameters), {})]
+
+
+def tune(spec, card, output):
+    tuning = Tuning(read_document(spec), DEVICE, card, lambda _: None)
+    tuning.run(3600)
+    output.parent.mkdir(exist_ok=True)
+    tuning.write(output)
+    return tuning, [kernel.point for kernel in generate_all(output)]
+
+
+def test_each_result_gets_its_own_winner(tmp_path):
+    (tmp_path / "k.toml").write_text(PIPELINE)
+    card = Card(lambda p: 100 + abs((p.stages or 1) - p.element.size) - p.threads / 64)
+    _, points = tune(tmp_path / "k.toml", card, tmp_path / "tuned.toml")
+    assert [(p.name, str(p.target), p.parameters.stages, p.parameters.threads) for p in points] == [
+        ("k_f32", "sm_90a", 4, 64),
+        ("k_f64", "sm_90a", 8, 64),
+    ]
+    assert tomllib.loads((tmp_path / "tuned.toml").read_text())["tuned"]["device"] == "Made-up card"
+
+
+@pytest.fixture
+def levels(tmp_path):
+    """The higher the level, the faster. Level 3 has a race."""
+    body = (
+        "// {{ level }}\n{% if level == 3 %}y[0] = x[0] + 1;{% endif %} y[threadIdx.x] = x[threadIdx.x] + 1;"
+    )
+    return custom_spec(tmp_path, body, 'speed_axes = ["level"]\naxes = { level = [0, 1, 2, 3, 4] }')
+
+
+def test_a_wrong_racy_or_trapping_kernel_never_wins(levels, tmp_path):
+    def microseconds(parameters):
+        if parameters.axes["level"] == 4:
+            raise LaunchError("trapped")
+        return 10 - parameters.axes["level"]
+
+    card = Card(microseconds, wrong=lambda parameters: parameters.axes["level"] == 2)
+    tuning, (point,) = tune(levels, card, tmp_path / "elsewhere" / "tuned.toml")
+    assert point.parameters.axes == {"level": 1}
+    assert tuning.tuners[0].rejected == {
+        (4,): "trapped",
+        (3,): "the verifier found a fault",
+        (2,): "wrong result",
+    }
+
+
+def test_ctrl_c_keeps_the_best_so_far(levels, tmp_path):
+    timed = []
+
+    def microseconds(parameters):
+        if len(timed) == 2:
+            raise KeyboardInterrupt
+        timed.append(parameters.axes["level"])
+        return 10 - len(timed)
+
+    tuning, (point,) = tune(levels, Card(microseconds), tmp_path / "tuned.toml")
+    assert (tuning.interrupted, point.parameters.axes["level"]) == (True, timed[1])
+
+
+def test_it_replaces_only_its_own_file(levels, tmp_path):
+    before = levels.read_text()
+    with pytest.raises(InputError, match="not written by"):
+        tune(levels, Card(lambda _: 1), levels)
+    assert levels.read_text() == before
+
+
+def test_the_search_descends_long_before_it_has_swept():
+    choices = [(a, b, c) for a in range(8) for b in range(8) for c in range(8)]
+    search = Search(choices)
+    for _ in range(20):
+        for choice in search.next_batch(4):
+            search.costs[choice] = sum(abs(value - 5) for value in choice)
+    assert search.ranking()[0] == (5, 5, 5)
+
+
+@pytest.mark.gpu
+def test_on_the_gpu(gpu, cli, tmp_path):
+    if gpu.device.target != Target(90):
+        pytest.skip("the example is for sm_90a")
+    result = cli(
+        "tune", EXAMPLES / "custom.toml", "-o", tmp_path / "t.toml", "--budget", 20, "--format", "json"
+    )
+    assert json.loads(result.stdout)["results"][0]["winner"]["verdict"] == "verified"
+    assert cli("bench", tmp_path / "t.toml", "--plot", tmp_path / "t.svg").exit_code == 0
+    assert "<svg" in (tmp_path / "t.svg").read_text()
