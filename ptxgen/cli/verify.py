@@ -145,10 +145,12 @@ def _lines(report: Report) -> Iterator[str]:
     yield f"{click.style(found.verdict, fg=_COLOURS[found.verdict], bold=True)}: {harmless(report.subject)}"
     for reason in found.reasons:
         yield harmless(f"  {reason.span}: {reason.message}" if reason.span else f"  {reason.message}")
-    for name, value in found.facts.items():
-        if isinstance(value, int | str):
-            yield harmless(f"  {name.replace('_', ' ')}: {value}")
-        elif isinstance(value, dict):
-            yield from (harmless(f"  {key}: {each}") for key, each in value.items())
+    figures = [
+        f"{name.replace('_', ' ')}: {v}" for name, v in found.facts.items() if isinstance(v, int | str)
+    ]
+    if figures:
+        yield harmless(f"  {'; '.join(figures)}")
+    for table in (value for value in found.facts.values() if isinstance(value, dict)):
+        yield from (harmless(f"  {key}: {value}") for key, value in table.items())
     if found.verdict == "verified":
         yield from (f"  assuming that {harmless(assumption)}" for assumption in found.assumptions)

@@ -11,6 +11,7 @@ import jinja2
 from ptxgen.diagnostics.excerpt import Excerpts, harmless
 from ptxgen.diagnostics.model import Span
 from ptxgen.resources import TEMPLATES
+from ptxgen.verify.inputs.kernels import plain_name
 from ptxgen.verify.report import Report
 from ptxgen.verify.timeline import Event, Timeline
 
@@ -50,6 +51,7 @@ def render_page(report: Report) -> str:
         return excerpt.text if excerpt else ""
 
     environment.filters["harmless"] = lambda value: harmless(str(value))
+    environment.filters["plain_name"] = plain_name
     spans = dict.fromkeys(event.span for timeline in report.timelines for event in timeline.events)
     return environment.get_template("page.html.j2").render(
         subject=report.subject,

@@ -46,7 +46,7 @@ class Kernel:
 
     @property
     def name(self) -> str:
-        return _split(self.entry)[0]
+        return plain_name(self.entry)
 
     @property
     def is_cooperative(self) -> bool:
@@ -91,13 +91,13 @@ def _choose(entries: Sequence[str], wanted: str | None, binary: Binary) -> str:
     if len(matches) == 1:
         return matches[0]
     if matches:
-        names = [_split(entry)[0] for entry in matches]
+        names = [plain_name(entry) for entry in matches]
         choices = matches if len(set(names)) < len(names) else names
         which = f"{len(matches)} kernels" + (f" called `{wanted}`" if wanted else "")
         raise InputError(
             f"the file has {which}", path=binary.name, help=f"choose with --kernel: {', '.join(choices)}"
         )
-    hints = [did_you_mean(wanted, {_split(entry)[0] for entry in entries})] if wanted and entries else []
+    hints = [did_you_mean(wanted, {plain_name(entry) for entry in entries})] if wanted and entries else []
     if re.search(r"\btemplate\b[^;{]*__global__", binary.source):
         hints.append("give a template its arguments, as in --kernel 'reduce<float, 128>'")
     message = f"the file has no kernel called `{wanted}`" if wanted else "the file has no kernel"
@@ -106,13 +106,17 @@ def _choose(entries: Sequence[str], wanted: str | None, binary: Binary) -> str:
 
 def _is_called(entry: str, wanted: str) -> bool:
     """Namespaces and template arguments may be left out. nvcc and NVRTC mangle some types differently."""
-    name, wanted = (re.sub(r"\s", "", _split(each)[0]) for each in (entry, wanted))
+    name, wanted = (re.sub(r"\s", "", plain_name(each)) for each in (entry, wanted))
     return any(f"::{each}".endswith(f"::{wanted}") for each in (name, name.partition("<")[0]))
+
+
+def plain_name(entry: str) -> str:
+    return _split(entry)[0]
 
 
 def _split(entry: str) -> tuple[str, list[str]]:
     """The plain name of a kernel, and the types of its parameters if the name is mangled."""
-    text = demangle(entry).removeprefix("void ").replace("(anonymous namespace)::", "")
+    text = _demangle(entry).removeprefix("void ").replace("(anonymous namespace)::", "")
     depth = 0
     for index, character in enumerate(text):
         if character == "(" and not depth:
@@ -152,7 +156,7 @@ def _parameter(declaration: Declaration, written: str) -> Parameter:
 
 
 @functools.cache
-def demangle(name: str) -> str:
+def _demangle(name: str) -> str:
     """The C++ name, or `name` itself if it is not mangled or there is no C++ runtime to ask."""
     if not re.fullmatch(r"_Z[\w$]+", name, re.ASCII):
         return name

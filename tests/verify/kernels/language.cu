@@ -6,7 +6,7 @@ struct Job { double* out; int depth; double scale; };
 struct Pair { float a; long long b; char c; };
 __constant__ short primes[5] = {2, 3, 5, 7, 11};
 __device__ const char* greeting = "hello";
-__device__ __noinline__ int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
+__device__ __noinline__ int nested(int n) { return n ? n ^ 2 * nested(n - 1) : 0; }
 __device__ __noinline__ Pair make(int n) { return {n * 0.5f, -(long long)n << 33, char(-n)}; }
 __device__ __noinline__ void fill(int* cells, int n) { for (int i = 0; i < n; i++) cells[i] = i * i; }
 __device__ int twice(int n) { return 2 * n; }
@@ -18,7 +18,7 @@ __global__ void everything(const __grid_constant__ Job job, signed char small, f
   int cells[8];
   fill(cells, BUG == 1 ? 4000 : 8);
   assert(cells[t % 8] == t % 8 * (t % 8) && small == -2 && real == 1.5f);
-  assert(fibonacci(job.depth + t % 3) == (t % 3 == 2 ? 5 : 2 + t % 3));
+  assert(nested(job.depth + t % 3) == 3 - t % 3);
   const Pair pair = make(t);
   assert(pair.a * 2 == t && pair.b >> 33 == -t && (signed char)pair.c == -t);
   assert(table[t % 2](t) == (t % 2 ? -t : 2 * t));
@@ -26,7 +26,7 @@ __global__ void everything(const __grid_constant__ Job job, signed char small, f
   switch (t % 7) {
     case 0: prime += cells[1]; break;
     case 1: prime *= cells[2]; break;
-    case 2: prime = fibonacci(prime % 4); break;
+    case 2: prime = nested(prime % 4); break;
     case 3: prime ^= 9; break;
     case 4: prime /= job.depth; break;
     case 5: if (BUG == 3) __trap();
