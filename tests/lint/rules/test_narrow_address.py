@@ -5,7 +5,6 @@ from tests.lint.cases import findings
 RULE = "narrow-address"
 FIRES = {
     'asm("cp.async.ca.shared.global [%0], [%0], 4;" :: "r"(a));': "64-bit global address",
-    'asm("cp.async.mbarrier.arrive.b64 [%0];" :: "r"(a));': "name the state space",
     'asm("ld.shared.u32 %0, [%1];" : "=r"(v) : "h"(a));': "32-bit shared address",
 }
 QUIET = [
@@ -28,3 +27,9 @@ def test_fires(code, text):
 @pytest.mark.parametrize("code", QUIET)
 def test_stays_quiet(code):
     assert findings(code, RULE) == []
+
+
+def test_a_generic_address_is_a_warning():
+    (found,) = findings('asm("cp.async.mbarrier.arrive.b64 [%0];" :: "r"(a));', RULE)
+    assert found.severity == "warning"
+    assert "name the state space" in found.help

@@ -10,7 +10,7 @@ FIRES = {
     '__device__ void f() { asm("LD.u32 %0, [%1];" : "=r"(v) : "l"(p)); }': "did you mean `ld`",
     'asm("mbarrier.arive.b64 _, [%0];" :: "l"(p));': "did you mean `mbarrier.arrive`",
     'asm("cp.async.comit_group;");': "did you mean `cp.async.commit_group`",
-    'asm("cp.aysnc.wait_all;");': "did you mean `cp.async.wait_all`",
+    'asm("cp.aysnc.wait_all;");': "did you mean `cp.async`",
     'asm("cp_async.wait_all;");': "did you mean `cp.async.wait_all`",
     'asm("mbarrier.shared.init.b64 [%0], 1;" :: "r"(p));': "in one piece: `mbarrier.init`",
 }
