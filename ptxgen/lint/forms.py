@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterator
 
 from ptxgen.diagnostics import Severity
@@ -12,8 +13,10 @@ from ptxgen.ptx.availability import TABLE_VERSION
 from ptxgen.ptx.check import Fault, Limit, Problem, Shape, Verdict, check, of_constraint
 from ptxgen.ptx.check.shapes import UNKNOWN
 from ptxgen.ptx.scope import Scope
-from ptxgen.ptx.syntax import Instruction, Operand, Placeholder
+from ptxgen.ptx.syntax import Address, Instruction, Operand, Placeholder
 from ptxgen.source.statement import Constant
+
+_POINTER_WIDTH = re.compile(r"(?:PTR|POINTER|ADDR)\w*(?:32|64|SIZE)|(?:32|64)_?BIT|X86_64|_M_X64", re.I)
 
 
 @functools.lru_cache(maxsize=1)  # the rules take their turns on one snippet
@@ -43,8 +46,16 @@ def verdicts(snippet: Snippet) -> list[tuple[Instruction, Verdict]]:
 def problems(snippet: Snippet, fault: Fault) -> Iterator[tuple[Instruction, Problem]]:
     for instruction, verdict in verdicts(snippet):
         for problem in verdict.problems:
-            if problem.fault is fault:
+            if problem.fault is fault and not _suits_short_pointers(snippet, instruction, problem):
                 yield instruction, problem
+
+
+def _suits_short_pointers(snippet: Snippet, instruction: Instruction, problem: Problem) -> bool:
+    """Whether an address is narrow in a branch that is kept for hosts with 32-bit pointers."""
+    is_address = problem.operand is not None and isinstance(instruction.operands[problem.operand], Address)
+    if not isinstance(snippet, InlineSnippet) or not (is_address or instruction.opcode == "cvta"):
+        return False
+    return not snippet.reach.certain and any(_POINTER_WIDTH.search(c.test) for c in snippet.asm.guard)
 
 
 def findings(snippet: Snippet, fault: Fault) -> Iterator[Finding]:

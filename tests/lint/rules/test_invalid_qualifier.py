@@ -4,6 +4,7 @@ from tests.lint.cases import findings
 
 RULE = "invalid-qualifier"
 FIRES = {
+    '#if HAS_COPIES\nasm("cvta.to.global.u32 %0, %0;" : "+r"(p));\n#endif': "it takes `.u64`",
     'asm("ld.L2:128B.u32 %0, [%1];" : "=r"(v) : "l"(p));': "did you mean `.L2::128B`",
     'asm("ld.f16 %0, [%1];" : "=h"(v) : "l"(p));': "it needs `.b16`, `.u16` or `.s16`",
     'asm("ld.volatile.sys.u32 %0, [%1];" : "=r"(v) : "l"(p));': "cannot take `.volatile`",
@@ -22,6 +23,7 @@ FIRES = {
     'asm("dp2a.s32.s32 %0, %0, %0, %0;" : "+r"(v));': "needs `.lo` or `.hi`",
 }
 QUIET = [
+    '#if !HAS_PTR_64\nasm("cvta.to.global.u32 %0, %0;" : "+r"(p));\n#endif',
     'asm("ld.u32.global.gpu.acquire %0, [%1];" : "=r"(v) : "l"(p));',
     'asm("ld.global.nc.L1::no_allocate.L2::256B.u32 %0, [%1];" : "=r"(v) : "l"(p));',
     'asm("ld.relaxed.%2.u32 %0, [%1];" : "=r"(v) : "l"(p), "C"(scope));',

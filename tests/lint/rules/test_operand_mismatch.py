@@ -23,6 +23,7 @@ FIRES = {
     'asm("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %0}, [%1];" : "=r"(v) : "r"(p));': "hold 4 registers",
 }
 QUIET = [
+    '#ifndef __x86_64__\nasm("ld.global.u32 %0, [%1];" : "=r"(v) : "r"(p));\n#endif',
     'asm("ld.u8 %0, [%1];" : "=r"(v) : "l"(p));',
     'asm("ld.shared.f32 %0, [%1+%2];" : "=r"(v) : "l"(p), "n"(Offset));',
     'asm("ld.v2.u32 {%0, _}, [%1+-8];" : "=r"(v) : "l"(p));',
