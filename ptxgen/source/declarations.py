@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from typing import Literal
 
 from ptxgen.source.directives import conflicts, implies
-from ptxgen.source.lexer import IDENTIFIER, closing, split_list
+from ptxgen.source.lexer import closing, split_list
 from ptxgen.source.scopes import Function, Region, Scopes
 from ptxgen.source.unit import Unit
 
@@ -108,8 +108,8 @@ class Declarations:
     def _is_class_parameter(self, name: str, offset: int) -> bool:
         function = self._scopes.function_at(offset)
         blocks = self._scopes.blocks.around(function.start - 1 if function else offset)
-        heads = map(self._scopes.head, blocks)
-        return any(name in IDENTIFIER.findall(head) for head in heads if "template" in head)
+        heads = (head for head in map(self._scopes.head, blocks) if name in head and "template" in head)
+        return any(re.search(rf"\b{re.escape(name)}\b", head) for head in heads)
 
     @cached_property
     def _globals(self) -> dict[str, list[Declared]]:

@@ -15,12 +15,16 @@ _MAX_CONDITIONS = 128
 
 
 class Condition(NamedTuple):
-    """A test of `#if`, and whether it holds. `offset` is where its file spells it."""
+    """A test of `#if`, and whether it holds. `offset` is where its file spells it.
+
+    `given` holds the tests around it, with their outcomes.
+    """
 
     test: str
     holds: bool
     source: Source
     offset: int
+    given: frozenset[tuple[str, bool]] = frozenset()
 
     def negated(self) -> Condition:
         return self._replace(holds=not self.holds)
@@ -79,7 +83,7 @@ def read_directives(code: Code) -> list[Directive]:
             outer, guard = groups[-1]
             if word != "else" and not _is_include_guard(line, following):
                 guard = guard[:_MAX_CONDITIONS]
-                condition = _condition(code, line)
+                condition = _condition(code, line, guard)
                 groups[-1] = outer, (*guard, condition.negated())
                 guard = (*guard, condition)
         macro = _macro(code, line, guard) if word in ("define", "undef") else None
@@ -97,7 +101,7 @@ def _is_include_guard(line: re.Match[str], following: re.Match[str] | None) -> b
     return following[2].split() == line[2].split()
 
 
-def _condition(code: Code, line: re.Match[str]) -> Condition:
+def _condition(code: Code, line: re.Match[str], outer: Guard) -> Condition:
     """Spell the test one way, so that `#ifndef A` is seen to be the opposite of `#if defined A`."""
     test, holds = " ".join(line[2].split()), not line[1].endswith("ndef")
     if line[1].endswith("def"):
@@ -108,7 +112,7 @@ def _condition(code: Code, line: re.Match[str]) -> Condition:
     if negation := re.fullmatch(r"! ?(defined\(\w+\)|\w+)", test):
         test, holds = negation[1], not holds
     origin = code.traced.origin(line.start())
-    return Condition(test, holds, origin.source, origin.offset)
+    return Condition(test, holds, origin.source, origin.offset, frozenset((c.test, c.holds) for c in outer))
 
 
 def _macro(code: Code, line: re.Match[str], guard: Guard) -> Macro | None:

@@ -20,6 +20,8 @@ ASM_KEYWORD = re.compile(
 )  # `asm` comes first: it is searched fast
 
 _SIZE_LIMIT = 16 << 20
+_MAX_NEIGHBOURS = 1000
+_SOURCES = (".h", ".hpp", ".cuh", ".cu")
 _SYSTEM = ("/usr/include", "/usr/local/include")
 _LINE = re.compile(r'#[ \t]*+(?:include[ \t]*+["<]([^">\n\0]++)|define[ \t]++(\w++)((?:[^\\\n]++|\\\s?)*+))')
 _WORD = re.compile(r"\w++")
@@ -84,20 +86,44 @@ class Headers:
         self._headers: dict[str, Header] = {}
         self._included: dict[Header, set[Header]] = {}
         self._entries: dict[str, set[str]] = {folder: set() for folder in _SYSTEM}
+        self._asm_macros: set[str] = set()
         self._folders: dict[str, str] = {}
         self._found: dict[tuple[str, str], str | None] = {}
 
     def included_by(self, path: str, text: str) -> list[Header]:
         """The headers that a file includes, directly or not."""
-        path = self._real(os.path.abspath(path))  # noqa: PTH100
+        path = self._real(path)
+        return self._closure(self._resolve(path, includes_of(text)), path)
+
+    def may_bring_asm(self, path: str, text: str) -> bool:
+        """A quick test that spares most files `included_by`: whether any header's asm macro is named."""
+        pending = list(self._resolve(self._real(path), includes_of(text)))
+        while pending:
+            if (header := pending.pop()) not in self._included:
+                pending += self._includes(header)
+        return any(name in text for name in self._asm_macros)
+
+    def _includes(self, header: Header) -> set[Header]:
+        if header not in self._included:
+            self._included[header] = self._resolve(header.path, header.includes)
+            self._asm_macros |= header.asm_macros
+        return self._included[header]
+
+    def around(self, path: str) -> list[Header]:
+        """The files beside this one that include it, and their headers: it may use their macros."""
+        path = self._real(path)
+        folder = path.rpartition(os.sep)[0]
+        names = sorted(name for name in self._listing(folder) if name.endswith(_SOURCES))[:_MAX_NEIGHBOURS]
+        neighbours = self._resolve(path, names)
+        includers = {h for h in neighbours if any(self._find(folder, name) == path for name in h.includes)}
+        return self._closure(includers, path)
+
+    def _closure(self, fresh: set[Header], path: str) -> list[Header]:
         found: set[Header] = set()
-        fresh = self._resolve(path, includes_of(text))
         while fresh:
             found |= fresh
-            for header in fresh.difference(self._included):
-                self._included[header] = self._resolve(header.path, header.includes)
-            fresh = set().union(*map(self._included.__getitem__, fresh)) - found
-        return sorted(found - {self._headers.get(path)}, key=attrgetter("path"))
+            fresh = set().union(*map(self._includes, fresh)) - found
+        return sorted((header for header in found if header.path != path), key=attrgetter("path"))
 
     def _resolve(self, path: str, names: list[str]) -> set[Header]:
         folder = path.rpartition(os.sep)[0]
@@ -109,21 +135,23 @@ class Headers:
         if (folder, name) not in self._found:
             parent = folder.rpartition(os.sep)[0]
             roots = [folder, f"{folder}{os.sep}include", *(() if parent else self._include_dirs)]
-            candidates = (f"{root}{os.sep}{name}" for root in roots if self._may_hold(root, name))
+            candidates = (
+                f"{root}{os.sep}{name}" for root in roots if name.partition("/")[0] in self._listing(root)
+            )
             found = next(map(self._real, filter(os.path.isfile, candidates)), None)
             self._found[folder, name] = found or (self._find(parent, name) if parent else None)
         return self._found[folder, name]
 
-    def _may_hold(self, folder: str, name: str) -> bool:
+    def _listing(self, folder: str) -> set[str]:
         if folder not in self._entries:
             try:
                 self._entries[folder] = {".", "..", *os.listdir(folder)}  # noqa: PTH208
             except (OSError, ValueError):
                 self._entries[folder] = set()
-        return name.partition("/")[0] in self._entries[folder]
+        return self._entries[folder]
 
     def _real(self, path: str) -> str:
-        folder, _, name = path.rpartition(os.sep)
+        folder, name = os.path.split(path)
         if folder not in self._folders:
             self._folders[folder] = os.path.realpath(folder)
         return f"{self._folders[folder]}{os.sep}{name}"

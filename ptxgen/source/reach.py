@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -15,11 +15,17 @@ from ptxgen.source.macros import Macros
 
 ALL_TARGETS = frozenset(TARGETS)
 _OLDEST = min(TARGETS)
+_ANY = Target(0)  # for which no macro of the target has a known value
 _MAX_DEPTH = 5
 
 _ARCH_MACRO = re.compile(r"__CUDA_(?:MINIMUM_)?ARCH_\w*|NV_(?:PROVIDES|IS|HAS_FEATURE|ANY|NO)_\w+")
 _OTHER_COMPILERS = re.compile(r"__HIP\w+|__HCC__|\w*USE_(?:ROCM|HIP|MUSA)|_NVHPC_CUDA|__clang__|_MSC_VER")
-_POINTER_WIDTH = {"__LP64__": 1, "_LP64": 1, "__SIZEOF_POINTER__": 8}  # CUDA has no 32-bit targets left
+# CUDA has no 32-bit targets left, but many headers keep a branch for them.
+_POINTER_WIDTH = {
+    **dict.fromkeys(("__LP64__", "_LP64", "_WIN64"), 1),
+    **dict.fromkeys(("__arm__", "__i386__", "_M_IX86"), 0),
+    "__SIZEOF_POINTER__": 8,
+}
 # Each PTX version came with a toolkit. The minor numbers agree, but for these.
 _TOOLKITS = {Version(8, 6): (12, 7), Version(8, 7): (12, 8), Version(8, 8): (12, 9)}
 
@@ -38,21 +44,21 @@ class Reach:
 
 @dataclass(frozen=True)
 class Truth:
-    """The targets for which a condition may hold, and must. `on_target`: it asks about the target."""
+    """The targets for which a condition may hold, and must.
+
+    It is `on_target` if it asks about the target, and `dead` if it fails whatever the target.
+    """
 
     may: frozenset[Target]
     must: frozenset[Target]
     on_target: bool = False
+    dead: bool = False
 
     def __and__(self, other: Truth) -> Truth:
         if other is ALWAYS:
             return self
-        return Truth(self.may & other.may, self.must & other.must, self.on_target or other.on_target)
-
-    @property
-    def dead(self) -> bool:
-        """As under `#if 0`."""
-        return not self.may and not self.on_target
+        on_target, dead = self.on_target or other.on_target, self.dead or other.dead
+        return Truth(self.may & other.may, self.must & other.must, on_target, dead)
 
     def reach(self, wanted: frozenset[Target]) -> Reach:
         """Code that no wanted target compiles is still held to what the others would say."""
@@ -73,13 +79,18 @@ class Guards:
     def __init__(self, macros: Macros, ptx_isa: Version | None) -> None:
         self.macros = macros
         self._toolkit = _toolkit_macros(ptx_isa or max(TARGETS.values()))
-        self._truths: dict[tuple[str, bool, int], Truth] = {}
-        self._values: dict[tuple[str, int, bool], dict[Target | None, tuple[int | None, bool]]] = {}
+        self._truths: dict[Hashable, Truth] = {}
+        self._values: dict[Hashable, dict[Target | None, tuple[int | None, bool]]] = {}
 
     def truth(self, guard: Iterable[Condition]) -> Truth:
         result = ALWAYS
         for condition in guard:
-            key = (condition.test, condition.holds, self.macros.epoch(self.offset_of(condition)))
+            key = (
+                condition.test,
+                condition.holds,
+                self.macros.epoch(self.offset_of(condition)),
+                condition.given,
+            )
             if key not in self._truths:
                 self._truths[key] = self._decide(condition)
             result &= self._truths[key]
@@ -92,7 +103,8 @@ class Guards:
     def _decide(self, condition: Condition) -> Truth:
         may, on_target = self._where(condition, False, (None, condition.holds))
         must, _ = self._where(condition, True, (condition.holds,))
-        return Truth(may, must & may, on_target)
+        is_dead = not may and _as_bool(self.outcome(condition, _ANY, False, 0)[0]) == (not condition.holds)
+        return Truth(may, must & may, on_target, is_dead)
 
     def _where(
         self, condition: Condition, assume: bool, outcomes: tuple[bool | None, ...]
@@ -111,11 +123,13 @@ class Guards:
     ) -> tuple[int | None, bool]:
         """The value of the test, and whether the target was consulted for it."""
         offset = self.offset_of(condition)
-        by_target = self._values.setdefault((condition.test, self.macros.epoch(offset), assume), {})
+        by_target = self._values.setdefault(
+            (condition.test, self.macros.epoch(offset), assume, condition.given), {}
+        )
         if known := by_target.get(None) or by_target.get(target):
             return known
         by_target[target] = None, False  # `#ifndef A` around `#define A` asks about itself
-        world = _World(self, offset, target, self._toolkit if assume else None, depth)
+        world = _World(self, condition, target, self._toolkit if assume else None, depth)
         result = evaluate(parse_expression(condition.test), world.resolve), world.on_target
         by_target[target if world.on_target else None] = result
         return result
@@ -125,10 +139,16 @@ class _World:
     """Gives macros their values for one target. Without a toolkit, its version is unknown."""
 
     def __init__(
-        self, guards: Guards, offset: int, target: Target, toolkit: Mapping[str, int] | None, depth: int
+        self,
+        guards: Guards,
+        condition: Condition,
+        target: Target,
+        toolkit: Mapping[str, int] | None,
+        depth: int,
     ) -> None:
         self.guards = guards
-        self.offset = offset
+        self.offset = guards.offset_of(condition)
+        self.given = condition.given
         self.target = target
         self.toolkit = toolkit
         self.depth = depth
@@ -163,7 +183,7 @@ class _World:
     def _builtin(self, name: str) -> int | None:
         if _ARCH_MACRO.fullmatch(name):
             self.on_target = True
-            return _arch_macro(name, self.target)
+            return None if self.target == _ANY else _arch_macro(name, self.target)
         if name in _POINTER_WIDTH:
             return _POINTER_WIDTH[name]
         if self.toolkit is None:
@@ -173,6 +193,8 @@ class _World:
     def _holds(self, guard: Guard) -> bool | None:
         result: bool | None = True
         for condition in guard:
+            if (condition.test, condition.holds) in self.given:
+                continue
             value, on_target = self.guards.outcome(
                 condition, self.target, self.toolkit is not None, self.depth + 1
             )

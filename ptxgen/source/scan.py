@@ -47,21 +47,24 @@ def scan(
     headers: Headers | None = None,
     ptx_isa: Version | None = None,
 ) -> Scan:
-    included = headers.included_by(source.path, source.text) if headers else []
-    makers = set().union(*(header.asm_macros for header in included))
-    split_keyword = ("a\\\n", "as\\\n")
-    if not ASM_KEYWORD.search(source.text) and not any(w in source.text for w in (*makers, *split_keyword)):
+    text = source.text
+    is_spelled = ASM_KEYWORD.search(text) or "a\\\n" in text or "as\\\n" in text  # a line may break the word
+    if not is_spelled and not (headers and headers.may_bring_asm(source.path, text)):
         return Scan()
-    unit = Unit(source, defines or {}, included)
-    return _Scanner(Program(unit), Guards(unit.macros, ptx_isa)).run()
+    included = headers.included_by(source.path, text) if headers else []
+    found = _Scanner(Unit(source, defines or {}, included), ptx_isa).run()
+    is_incomplete = any(not skip.is_bad_input for skip in found.skipped)
+    if is_incomplete and headers and (more := [h for h in headers.around(source.path) if h not in included]):
+        return _Scanner(Unit(source, defines or {}, included + more), ptx_isa).run()
+    return found
 
 
 class _Scanner:
-    def __init__(self, program: Program, guards: Guards) -> None:
-        self.program = program
-        self.unit = program.unit
-        self.guards = guards
-        self.result = Scan(skipped=self.unit.skipped, guards=guards)
+    def __init__(self, unit: Unit, ptx_isa: Version | None) -> None:
+        self.unit = unit
+        self.program = Program(unit)
+        self.guards = Guards(unit.macros, ptx_isa)
+        self.result = Scan(skipped=unit.skipped, guards=self.guards)
 
     def run(self) -> Scan:
         text, done = self.program.text, 0

@@ -13,6 +13,8 @@ from ptxgen.source.lexer import MAX_NESTING, closing, closing_angle, split_list
 from ptxgen.source.unit import Unit
 
 _MAX_HEAD = 20_000
+_MAX_DEFAULT = 40
+_DEFAULT_END = re.compile(r"\s*+[,)]")
 _BRACE = re.compile(r"[{}]")
 _TEMPLATE = re.compile(r"\btemplate\s*+(?=<)")
 _NOT_A_FUNCTION = re.compile(r"\b(?:namespace|struct|class|union|enum)\b[^()]*$")
@@ -48,12 +50,15 @@ class Nest(Generic[R]):
             stack.append(region)
 
     def innermost(self, offset: int) -> R | None:
-        return next(self.around(offset), None)
+        index = bisect_right(self._starts, offset)
+        region = self.regions[index - 1] if index else None
+        while region and not region.start <= offset < region.end:
+            region = self._parents.get(region)
+        return region
 
     def around(self, offset: int) -> Iterator[R]:
         """The regions that hold the offset, innermost first."""
-        index = bisect_right(self._starts, offset)
-        region = self.regions[index - 1] if index else None
+        region = self.innermost(offset)
         while region:
             if offset in region:
                 yield region
@@ -163,36 +168,44 @@ def _callee(head: str, start: int) -> tuple[re.Match[str], int] | None:
 
 def _blocks(unit: Unit) -> list[Block]:
     """Each branch of an `#if` starts from the braces that were open at the `#if`."""
-    skeleton = unit.code.skeleton
-    blocks: list[Block] = []
-    stack: list[Block] = []
+    matcher = _BraceMatcher(unit.code.skeleton)
     saved: list[list[Block]] = []
-    previous = 0
-    ends = [*(switch.offset for switch in unit.switches[1:]), len(skeleton)]
+    ends = [*(switch.offset for switch in unit.switches[1:]), len(unit.code.skeleton)]
     for switch, end in zip(unit.switches, ends, strict=True):
         if switch.kind == "if":
-            saved.append(stack[-4 * MAX_NESTING :])
+            saved.append(matcher.open[-4 * MAX_NESTING :])
         elif switch.kind == "else" and saved:
-            for block in set(stack) - set(saved[-1]):
+            for block in set(matcher.open) - set(saved[-1]):
                 block.end = switch.offset
-            stack = saved[-1][:]
+            matcher.open = saved[-1][:]
         elif switch.kind == "endif" and saved:
             saved.pop()
-        for brace in _BRACE.finditer(skeleton, switch.offset, end):
-            offset = brace.start()
-            if brace[0] == "{":
-                earliest = max(previous, offset - _MAX_HEAD)
-                stack.append(
-                    Block(offset, len(skeleton), max(earliest, skeleton.rfind(";", earliest, offset) + 1))
-                )
-                blocks.append(stack[-1])
-            elif stack:
-                closed = stack.pop()
-                closed.end = offset + 1
-                if skeleton.count("(", closed.head_start, closed.start) > skeleton.count(
-                    ")", closed.head_start, closed.start
-                ):
-                    previous = closed.head_start  # a default argument such as `T x = {}` is part of a head
-                    continue
-            previous = offset + 1
-    return blocks
+        matcher.read(switch.offset, end)
+    return matcher.blocks
+
+
+class _BraceMatcher:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.blocks: list[Block] = []
+        self.open: list[Block] = []
+        self.head_start = 0
+
+    def read(self, start: int, end: int) -> None:
+        for brace in _BRACE.finditer(self.text, start, end):
+            (self._open if brace[0] == "{" else self._close)(brace.start())
+
+    def _open(self, offset: int) -> None:
+        earliest = max(self.head_start, offset - _MAX_HEAD)
+        block = Block(offset, len(self.text), max(earliest, self.text.rfind(";", earliest, offset) + 1))
+        self.blocks.append(block)
+        self.open.append(block)
+        self.head_start = offset + 1
+
+    def _close(self, offset: int) -> None:
+        self.head_start = offset + 1
+        if self.open:
+            block = self.open.pop()
+            block.end = offset + 1
+            if offset - block.start < _MAX_DEFAULT and _DEFAULT_END.match(self.text, block.end):
+                self.head_start = block.head_start  # a default argument such as `T x = {}` is part of a head

@@ -140,6 +140,26 @@ def test_a_macro_is_reported_at_both_places():
     assert [(d.span.line, d.span.column, d.notes[0].span.line) for d in found] == [(2, 28, 3), (2, 28, 4)]
 
 
+def test_a_file_may_use_the_macros_of_the_one_that_includes_it(tmp_path):
+    (tmp_path / "a.h").write_text('#define SCOPE ".gl;"\n#include "a.inl"\n')
+    (tmp_path / "a.inl").write_text(code := 'void f() { asm("membar" SCOPE "fence.sc.gpu;"); }')
+    (statement,) = scan(Source(str(tmp_path / "a.inl"), code), headers=Headers()).statements
+    assert statement.template.text == "membar.gl;fence.sc.gpu;"
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        "#if __CUDA_ARCH__ >= 800\n#if 0",
+        "#if 1\n#if defined(__CUDA_ARCH__) && 0",
+        "#if 1\n#if defined(_MSC_VER) && !defined(_WIN64)",
+        "#if OUTER\n#define INNER 1\n#if !INNER",
+    ],
+)
+def test_dead_code_is_not_read(guard):
+    assert templates(f'{guard}\nasm("membar.gl");\n#endif\n#endif') == []
+
+
 def test_macros_come_from_included_files(tmp_path):
     (tmp_path / "include/lib").mkdir(parents=True)
     (tmp_path / "include/lib/a.h").write_text('#include "b.h"\n#define FENCE() asm("membar" SCOPE)\n')
