@@ -26,7 +26,7 @@ LAUNCH = ("--grid", 1, "--block", 64, "--arg", "buffer:256", "--arg", 2)
 
 @pytest.fixture
 def path(tmp_path):
-    path = tmp_path / "shift.cu"
+    path = tmp_path / "étude shift.cu"
     path.write_text(KERNEL)
     return path
 

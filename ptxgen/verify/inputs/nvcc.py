@@ -16,6 +16,7 @@ from ptxgen.errors import CompileError, UnavailableError
 from ptxgen.verify.inputs.tools import assemble, run
 
 _OPTIONS = ("-ptx", "-lineinfo", "--std=c++17", "--expt-relaxed-constexpr", "--extended-lambda", "-MD")
+_SUMMARY = re.compile(r"^\d+ errors? detected in the compilation of .*", re.M)  # it names the copy
 _HOST_ERROR = re.compile(r"^(.+?):(\d+):\d+: (?:fatal )?error: (.*)", re.M)
 
 
@@ -50,8 +51,7 @@ def _to_ptx(nvcc: str, source: Source, folder: Path) -> tuple[str, list[str]]:
         raise _failure(source.name, _renamed(text, links))
     words = re.findall(r"(?:\\ |\S)+", rule.read_text(errors="surrogateescape"))
     files = [_renamed(word.replace("\\ ", " "), links) for word in words if word.startswith("/")]
-    names = {**links, f'"{Path.cwd() / source.name}"': f'"{source.name}"'}
-    text = _renamed(ptx.read_text(encoding="utf-8", errors="replace"), names)
+    text = _renamed(ptx.read_text(encoding="utf-8", errors="replace"), links)
     return text, [file for file in files if not file.startswith(str(folder))]
 
 
@@ -84,6 +84,6 @@ def _failure(name: str, text: str) -> CompileError | UnavailableError:
     if found := _HOST_ERROR.search(text):
         help = "name the header's folder with -I" if "No such file" in found[3] else None
         return CompileError(found[3], path=found[1], line=int(found[2]), help=help)
-    if (error := log.failure(name, text)).line:
+    if (error := log.failure(name, _SUMMARY.sub("", text))).line:
         return error
     return UnavailableError(f"nvcc failed: {text.strip()}")

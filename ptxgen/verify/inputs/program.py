@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +23,8 @@ OLDEST_TARGET = Target(70)
 _SIZE_LIMIT = 64 << 20
 _MACRO = re.compile(r"[A-Za-z_]\w*(?:\([\w,. ]*\))?(?:=.*)?")
 _TARGET = re.compile(r"^\s*\.target\s+(sm_(\d+)[af]?)", re.M)
+_FILE = re.compile(r'^(\s*\.file\s+\d+\s+)"([^"]*)"', re.M)
+_OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
 _MISSING_HEADER = "cannot open source file"
 _COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.S)
 _PROGRAM = re.compile(r"<<<|\bint\s+main\s*\(")
@@ -68,6 +71,19 @@ def read_source(
 
 def compile_anything(source: Source) -> Binary:
     """With NVRTC where it can, since that is fast and needs no toolkit; else with nvcc."""
+    binary = _compile(source)
+
+    def as_user_writes(line: re.Match[str]) -> str:
+        """The compilers make paths absolute, and spell bytes outside ASCII in octal."""
+        path = Path(os.fsdecode(_OCTAL.sub(lambda byte: bytes([int(byte[1], 8)]), line[2].encode())))
+        if path.absolute() == Path(source.name).absolute():
+            return f'{line[1]}"{source.name}"'
+        return f'{line[1]}"{path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}"'
+
+    return replace(binary, ptx=_FILE.sub(as_user_writes, binary.ptx))
+
+
+def _compile(source: Source) -> Binary:
     nvcc = tools.find("nvcc")
     if nvcc and _PROGRAM.search(without_comments(source.text)):
         with contextlib.suppress(UnavailableError):
