@@ -19,7 +19,7 @@ _LARGEST_CALL_BYTES = 32 << 20
 
 
 class Trial(NamedTuple):
-    """`apart` gives each rank a launch of its own."""
+    """`apart` gives each rank a launch of its own, as far as there are streams."""
 
     chunk_elements: int
     misalign: int = 0
@@ -37,7 +37,7 @@ def check(job: Job[Collective, Backend]) -> Checked:
     largest = max(trial.chunk_elements for trial in trials) * plan.schedule.chunks
     return Checked(
         f"{len(trials)} calls of up to {largest:,} elements match NumPy on {plan.schedule.rank_count} ranks, "
-        "in one launch and in a launch for each rank",
+        f"in one launch and in {_parts(plan)} side by side",
         facts={"blocks": len(plan.programs), "slices": communicator.slices, "queue_chunks": plan.slots},
     )
 
@@ -49,7 +49,7 @@ def run_trial(job: Job[Collective, Backend], plan: Plan, communicator: Communica
     inputs = random_inputs(job.parameters, job.rng, schedule.rank_count, count)
     for buffer, values in zip(call.inputs, inputs, strict=True):
         backend.write(buffer, values)
-    parts = min(schedule.rank_count, _MOST_LAUNCHES) if trial.apart else 1
+    parts = _parts(plan) if trial.apart else 1
     backend.launch(*communicator.launches(call, parts))
 
     what = f"chunks of {trial.chunk_elements} elements" + (f" in {parts} launches" if trial.apart else "")
@@ -59,6 +59,10 @@ def run_trial(job: Job[Collective, Backend], plan: Plan, communicator: Communica
         kept = np.stack([backend.read(buffer, dtype) for buffer in call.inputs])
         expect_equal(kept, inputs, f"{what}, the inputs afterwards")
     communicator.release(call)
+
+
+def _parts(plan: Plan) -> int:
+    return min(plan.schedule.rank_count, _MOST_LAUNCHES)
 
 
 def _trials(job: Job[Collective, Backend], plan: Plan, slices: int) -> list[Trial]:

@@ -16,6 +16,8 @@ def random_inputs(parameters: Collective, rng: np.random.Generator, ranks: int, 
     """A row for each rank. Factors are odd, or near 1, so that a product depends on them all."""
     element = parameters.element
     values = element.random(rng, ranks * count).reshape(ranks, count)
+    if element.is_float and parameters.op in ("max", "min"):
+        values[0, 3::7] = np.nan
     if parameters.op != "prod":
         return values
     if not element.is_float:
