@@ -890,10 +890,13 @@ __device__ __forceinline__ void warp_copy_shared_to_global(
   const unsigned long long to = to_global(destination);
   const unsigned from = source.offset;
 
-  // Aligned chunks of 16 bytes run from head to tail. A margin keeps word reads in the source.
-  const unsigned margin = (to - from) % 4 != 0 ? 3 : 0;
-  const unsigned head = ::min(bytes, margin + static_cast<unsigned>((0 - to - margin) % 16));
-  const unsigned tail = head + (::max(bytes - head, margin) - margin) / 16 * 16;
+  // Chunks of 16 bytes run from head to tail. Each is aligned in the destination, and begins `skew`
+  // bytes into an aligned block of the source. Both blocks that it spans lie inside the source.
+  const unsigned skew = (from - to) % 16, overhang = (16 - skew) % 16;
+  const unsigned head = ::umin(bytes, skew + (0 - from) % 16);
+  const unsigned tail = head + (::umax(bytes - head, overhang) - overhang) / 16 * 16;
+
+  // At most 30 bytes are left on each side.
   const auto copy_edge = [&](unsigned i) {
     unsigned bits;
     asm volatile("ld.shared.b8 %0, [%1];" : "=r"(bits) : "r"(from + i) : "memory");
@@ -902,22 +905,29 @@ __device__ __forceinline__ void warp_copy_shared_to_global(
   if (lane < head) copy_edge(lane);
   if (lane < bytes - tail) copy_edge(tail + lane);
 
-#pragma unroll 4
+#pragma unroll 1
   for (unsigned i = head + 16 * lane; i < tail; i += 16 * 32) {
-    Pack<16> chunk;
-    if ((to - from) % 16 == 0) {
+    const unsigned block = from + i - skew;
+    unsigned w[8];
+    asm volatile(
+        "ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+        : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+        : "r"(block)
+        : "memory");
+    if (skew != 0) {
       asm volatile(
-          "ld.shared.v2.b64 {%0, %1}, [%2];"
-          : "=l"(chunk.u64[0]), "=l"(chunk.u64[1])
-          : "r"(from + i)
+          "ld.shared.v4.b32 {%0, %1, %2, %3}, [%4+16];"
+          : "=r"(w[4]), "=r"(w[5]), "=r"(w[6]), "=r"(w[7])
+          : "r"(block)
           : "memory");
-    } else {
-      chunk = ld_shared_misaligned({from + i});
+      for (int k = 0; k < 6; ++k) w[k] = skew & 8 ? w[k + 2] : w[k];
+      for (int k = 0; k < 5; ++k) w[k] = skew & 4 ? w[k + 1] : w[k];
+      for (int k = 0; k < 4; ++k) w[k] = __funnelshift_r(w[k], w[k + 1], 8 * (skew % 4));
     }
     asm volatile(
-        "st.global.v2.b64 [%0], {%1, %2};"
+        "st.global.v4.b32 [%0], {%1, %2, %3, %4};"
         :
-        : "l"(to + i), "l"(chunk.u64[0]), "l"(chunk.u64[1])
+        : "l"(to + i), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3])
         : "memory");
   }
 }

@@ -109,23 +109,24 @@ def test_a_function_that_orders_too_little_is_caught(function, old, new):
     assert verdict(edited(generate([function], sizes=4), old, new)) == ("failed", "fault")
 
 
+OVERHANG = "(16 - skew) % 16"
 NEIGHBOURS = """
 extern "C" __global__ void user(char* out) {
   __shared__ __align__(16) char tile[4][128];
-  const unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32, start = 16 + warp, bytes = 48;
+  const unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32, start = 16 + 3 * warp, bytes = 80;
   for (unsigned i = lane; i < 128; i += 32) tile[warp][i] = i;
   __syncwarp();
   if (lane == 31) tile[warp][start - 1] = tile[warp][start + bytes] = 0;
-  prims::warp_copy_shared_to_global(out + 64 * warp, prims::to_shared(&tile[warp][start]), bytes);
+  prims::warp_copy_shared_to_global(out + 96 * warp, prims::to_shared(&tile[warp][start]), bytes);
 }"""
 
 
-@pytest.mark.parametrize(("margin", "expected"), [("? 3 : 0", "verified"), ("? 0 : 0", "fault")])
-def test_the_warp_copy_reads_nothing_beside_its_source(margin, expected):
+@pytest.mark.parametrize(("overhang", "expected"), [(OVERHANG, "verified"), ("0", "fault")])
+def test_the_warp_copy_reads_nothing_beside_its_source(overhang, expected):
     header = generate(["warp_copy_shared_to_global"]).code.header
-    binary, verifier = compile_text(header.replace("? 3 : 0", margin) + NEIGHBOURS, "sm_90a"), Verifier()
+    binary, verifier = compile_text(header.replace(OVERHANG, overhang) + NEIGHBOURS, "sm_90a"), Verifier()
     with contextlib.suppress(LaunchError):
-        verifier.launch(Launch(binary, "user", 1, 128, [verifier.allocate(256)]))
+        verifier.launch(Launch(binary, "user", 1, 128, [verifier.allocate(384)]))
     assert verifier.verification.verdict == expected
 
 

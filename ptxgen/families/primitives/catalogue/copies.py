@@ -127,7 +127,6 @@ def _misaligned_copies() -> Iterator[Function]:
         (*_TO_GLOBAL, "unsigned bytes"),
         summary="All 32 threads of a warp call it with the same arguments. It touches no byte outside the "
         "two ranges, and does not synchronise.",
-        needs=("ld_shared_misaligned",),
     )
     yield Function(
         "warp_copy_shared_to_multimem",
@@ -135,5 +134,4 @@ def _misaligned_copies() -> Iterator[Function]:
         (*_TO_GLOBAL, "unsigned bytes"),
         summary="All 32 threads of a warp call it with the same arguments. Both addresses and the size are "
         "multiples of 4, the smallest multimem store. It does not synchronise.",
-        needs=("ld_shared_misaligned",),
     )

@@ -10,8 +10,8 @@ import numpy as np
 from ptxgen.backend import Array
 from ptxgen.families.primitives.probes.model import Memory, Probe, Shape
 
-# Around each length at which the warp copy takes another path: its edges, its margins and its passes.
-_LENGTHS = (0, 1, 2, 3, 4, 15, 16, 17, 18, 19, 21, 22, 31, 33, 35, 37, 38, 64, 511, 512, 530, 1000, 2600)
+# Around each length at which the warp copy takes another path: its edges, and its passes.
+_LENGTHS = (0, 1, 3, 4, 15, 16, 17, 29, 30, 31, 32, 33, 45, 46, 47, 48, 60, 61, 511, 512, 560, 1000, 2600)
 _SOURCE_BYTES = 2688
 
 
