@@ -85,14 +85,12 @@ class AllGather {
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
     // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
-    while (cycles() - began < 350) {}
+    while (cycles() - began < 375) {}
 
-    for (unsigned i = threadIdx.x; i < gridDim.x * pieces; i += threads) {
-      const Piece* source = slot(round_, i / pieces) + i % pieces;
-      Piece piece;
-      for (Deadline deadline; !arrived(piece = load(source)); deadline.check()) {}
-      paste(gathered, i, piece);
-    }
+    // The first piece, usually a thread's only one, is apart so that its addresses stay in registers.
+    const unsigned total = gridDim.x * pieces;
+    if (threadIdx.x < total) collect(gathered, threadIdx.x);
+    for (unsigned i = threadIdx.x + threads; i < total; i += threads) collect(gathered, i);
     __syncthreads();
   }
 
@@ -125,6 +123,13 @@ class AllGather {
       const unsigned word = index % pieces * words_per_piece + i;
       if (word < payload_words) gathered[index / pieces].words[word] = piece.words[i];
     }
+  }
+
+  __device__ __forceinline__ void collect(Payload* gathered, unsigned index) const {
+    const Piece* source = slot(round_, index / pieces) + index % pieces;
+    Piece piece;
+    for (Deadline deadline; !arrived(piece = load(source)); deadline.check()) {}
+    paste(gathered, index, piece);
   }
 
   // A piece is one .b64 scalar. A vector would not do, as its elements can arrive apart.

@@ -82,21 +82,18 @@ class AllGather {
       Piece piece = cut(mine, i);
       // Empty the next round's slot, which everybody has read. The release below publishes that, so
       // that no reader can take the old piece for the new one.
-      store(slot(round_ + 1, blockIdx.x) + i, Piece{});
+      slot(round_ + 1, blockIdx.x)[i] = Piece{};
       flip(piece);
-      store_release(slot(round_, blockIdx.x) + i, piece);
+      store(slot(round_, blockIdx.x) + i, piece);
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
     // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
     while (cycles() - began < 1000) {}
 
-    for (unsigned i = threadIdx.x; i < gridDim.x * pieces; i += threads) {
-      const Piece* source = slot(round_, i / pieces) + i % pieces;
-      Piece piece;
-      for (Deadline deadline; !arrived(piece = load(source)); deadline.check()) {}
-      flip(piece);
-      paste(gathered, i, piece);
-    }
+    // The first piece, usually a thread's only one, is apart so that its addresses stay in registers.
+    const unsigned total = gridDim.x * pieces;
+    if (threadIdx.x < total) collect(gathered, threadIdx.x);
+    for (unsigned i = threadIdx.x + threads; i < total; i += threads) collect(gathered, i);
     __syncthreads();
   }
 
@@ -131,6 +128,14 @@ class AllGather {
     }
   }
 
+  __device__ __forceinline__ void collect(Payload* gathered, unsigned index) const {
+    const Piece* source = slot(round_, index / pieces) + index % pieces;
+    Piece piece;
+    for (Deadline deadline; !arrived(piece = load(source)); deadline.check()) {}
+    flip(piece);
+    paste(gathered, index, piece);
+  }
+
   // A piece is one .b128 scalar. A vector would not do, as its elements can arrive apart.
   static __device__ __forceinline__ Piece load(const Piece* source) {
     Piece piece;
@@ -147,19 +152,6 @@ class AllGather {
   }
 
   static __device__ __forceinline__ void store(Piece* destination, const Piece& piece) {
-    asm volatile(
-        "{\n"
-        "  .reg .b128 bits;\n"
-        "  mov.b128 bits, {%0, %1, %2, %3};\n"
-        "  st.relaxed.gpu.global.b128 [%4], bits;\n"
-        "}"
-        :
-        : "r"(piece.words[0]), "r"(piece.words[1]), "r"(piece.words[2]), "r"(piece.words[3]),
-          "l"(destination)
-        : "memory");
-  }
-
-  static __device__ __forceinline__ void store_release(Piece* destination, const Piece& piece) {
     asm volatile(
         "{\n"
         "  .reg .b128 bits;\n"

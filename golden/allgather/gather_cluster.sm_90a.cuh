@@ -85,12 +85,10 @@ class AllGather {
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
 
-    for (unsigned i = threadIdx.x; i < gridDim.x * pieces; i += threads) {
-      const Piece* source = slot(round_, i / pieces) + i % pieces;
-      Piece piece;
-      for (Deadline deadline; !arrived(piece = load(source)); deadline.check()) {}
-      paste(gathered, i, piece);
-    }
+    // The first piece, usually a thread's only one, is apart so that its addresses stay in registers.
+    const unsigned total = gridDim.x * pieces;
+    if (threadIdx.x < total) collect(gathered, threadIdx.x);
+    for (unsigned i = threadIdx.x + threads; i < total; i += threads) collect(gathered, i);
     __syncthreads();
   }
 
@@ -121,6 +119,13 @@ class AllGather {
       const unsigned word = index % pieces * words_per_piece + i;
       if (word < payload_words) gathered[index / pieces].words[word] = piece.words[i];
     }
+  }
+
+  __device__ __forceinline__ void collect(Payload* gathered, unsigned index) const {
+    const Piece* source = slot(round_, index / pieces) + index % pieces;
+    Piece piece;
+    for (Deadline deadline; !arrived(piece = load(source)); deadline.check()) {}
+    paste(gathered, index, piece);
   }
 
   // A piece is one .b128 scalar. A vector would not do, as its elements can arrive apart.

@@ -81,7 +81,13 @@ def _cupy(cupy: Any) -> Library:
     def glance(array: Any) -> tuple[int, Hashable]:
         memory = array.data
         address = memory.ptr
-        return address, (address & 7, array.nbytes, array.dtype, array.flags.c_contiguous, memory.device_id)
+        return address, (
+            address & 7,
+            array.nbytes,
+            array.dtype,
+            array._c_contiguous,
+            memory.device_id,
+        )  # not .flags: slow
 
     def view(array: Any) -> View:
         return View(array.data.ptr, array.nbytes, array.dtype.name, array.flags.c_contiguous)

@@ -101,7 +101,7 @@ class Family(Generic[P]):
     check        raises `Mismatch` for a wrong result, and `UnavailableError` where it cannot run at all.
     bind         makes the kernel callable from Python.
     cases        the benchmark, in order. A case's buffers may be freed once the next is asked for.
-    search       for `tune`: values of the keys that affect only speed.
+    search       for `tune`: values of the keys that affect only speed. None stands for the default.
     header_only  the product is one header for all targets, and `Code.source` merely probes it.
     race_free    False where the kernels race on purpose, so that they are simulated but not verified.
     """

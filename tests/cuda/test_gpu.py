@@ -37,7 +37,7 @@ def test_arguments_of_the_wrong_size_are_refused(gpu):
 
 
 def test_a_wait_times_out_and_the_next_kernel_still_runs(gpu, cli, tmp_path):
-    body = """{% if stuck %}for (Deadline deadline; *(volatile unsigned*)y != 1; deadline.check()) {}{% endif %}
+    body = """for (Deadline limit; {{ stuck | int }} && *(volatile unsigned*)y != 1; limit.check()) {}
               y[threadIdx.x] = x[threadIdx.x] + 1;"""
     spec = custom_spec(
         tmp_path, body, "axes = { stuck = [true, false] }\ntimeout_ms = 50", str(gpu.device.target)

@@ -3,9 +3,8 @@ import itertools
 import pytest
 
 from ptxgen.errors import InputError
-from ptxgen.families.base import Mismatch
-from ptxgen.sim import Simulator
 from ptxgen.verify import Verifier
+from ptxgen.workflows.verify import check_on_simulator
 from tests.families.support import check, edited, kernel
 
 PROTOCOLS = ["tag", "sentinel", "flag", "barrier"]
@@ -34,8 +33,7 @@ def test_only_b128_needs_an_assumption(bits, assumed):
 
 def test_the_check_sees_a_tag_that_cannot_wrap_around():
     broken = edited(kernel("allgather", threads=32), "== round_", ">= round_")
-    with pytest.raises(Mismatch):
-        check(broken, Simulator())
+    assert check_on_simulator(broken, broken.build(), 0).status != "passed"
 
 
 def test_cluster_scope_falls_back_before_sm_90():

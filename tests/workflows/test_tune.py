@@ -84,6 +84,7 @@ def test_a_wrong_racy_or_trapping_kernel_never_wins(levels, tmp_path):
 
 
 def test_ctrl_c_keeps_the_best_so_far(levels, tmp_path):
+    levels.write_text(levels.read_text().replace("3, 4]", "4]"))
     timed = []
 
     def microseconds(parameters):

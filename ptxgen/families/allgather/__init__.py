@@ -17,8 +17,9 @@ def _search(point: Point[AllGather]) -> Mapping[str, Sequence[Any]]:
     """`sentinel` restricts the data, so it is tried only where the spec names it."""
     return {
         "protocol": ("tag", "flag", "barrier"),
+        "threads": (None,),
         "slot_bytes": (32, 64, 128),
-        "delay_cycles": (0, 100, 200, 250, 300, 350, 400, 450, 500, 800, 1200),
+        "delay_cycles": (0, 200, 275, 300, 325, 350, 375, 400, 450, 800, 1200),
     }
 
 

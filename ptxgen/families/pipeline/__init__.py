@@ -118,7 +118,12 @@ def _cases(job: Job[Pipeline, Gpu]) -> Iterator[Case]:
 
 
 def _search(point: Point[Pipeline]) -> Mapping[str, Sequence[Any]]:
-    return {"copy_bytes": (8, 16), "stages": (1, 2, 3, 4, 6, 8), "threads": (64, 128, 256, 512, 1024)}
+    return {
+        "copy_bytes": (8, 16),
+        "stages": (1, 2, 3, 4, 6, 8),
+        "threads": (64, 128, 256, 512, 1024),
+        "blocks": (None,),
+    }
 
 
 FAMILY = Family(Pipeline, _generate, _check, _bind, _cases, _search)

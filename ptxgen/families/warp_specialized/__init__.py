@@ -61,6 +61,7 @@ def _search(point: Point[WarpSpecialized]) -> Mapping[str, Sequence[Any]]:
         "packs_per_thread": (1, 2, 4, 8),
         "store": ("plain", "bulk"),
         "blocks_per_sm": (1,) if point.parameters.blocks else (2, 4),
+        "blocks": (None,),
     }
 
 

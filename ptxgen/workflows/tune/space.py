@@ -78,10 +78,9 @@ def spaces_of(document: Document, table: dict[str, Any], device: Target) -> Iter
         return
     speed = {tuple(key.split(".")): list(values) for key, values in family.search(points[0]).items()}
     listed = find_axes(family.parameters, table)
-    searched = {
-        path: listed.get(path, values)
-        for path, values in speed.items()
-        if path in listed or _lookup(table, path) is None
+    open_keys = (path for path in speed if _lookup(table, path) is None and speed[path] != [None])
+    searched = {path: speed[path] for path in open_keys} | {
+        path: listed[path] for path in speed if path in listed
     }
     others = {path: values for path, values in listed.items() if path not in speed}
     for suffix, keys in expand(table, others) if searched else ():
