@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ptxgen.backend import Array
 from ptxgen.sim.arrays import groups
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.barriers import Barrier
-from ptxgen.sim.ops.mbarrier import Test
+from ptxgen.sim.ops.mbarrier import COUNT_HELP, Test
 from ptxgen.sim.ops.pool import SetRegisters
 from ptxgen.sim.ops.warp import Collective, Together
 from ptxgen.sim.program import Op
@@ -20,8 +21,7 @@ _MAX_NOTES = 8
 _MENDS = {
     SetRegisters: "the counts after `setmaxnreg` must add up to no more than the block had at launch: "
     "lower the increase, or let other warpgroups release more",
-    Test: "make the count of `mbarrier.init` equal the arrivals of each phase, and `expect_tx` the bytes "
-    "copied; let no thread arrive for a phase before the last one is over",
+    Test: f"{COUNT_HELP}; let no thread arrive for a phase before the last one is over",
     object: "make sure that some thread writes the awaited value, and is not itself waiting for this one",
     Collective: "every thread that the instruction names must reach it",
     Barrier: "every warp that the barrier counts must reach it; give a role its own barrier and count",
@@ -37,7 +37,7 @@ def deadlock(grids: Sequence[Grid]) -> Fault:
         for pc, members in groups(grid.at[lanes])
     ]
     causes = [next((k for k in kinds if k is not object and isinstance(op, k)), object) for _, op, _ in stuck]
-    order = sorted(range(len(stuck)), key=lambda n: kinds.index(causes[n]))
+    order = sorted(range(len(stuck)), key=lambda n: (kinds.index(causes[n]), not _lacks_bytes(*stuck[n])))
     first, *others = (stuck[n] for n in order)
     grid, op, lanes = first
     story = [
@@ -53,6 +53,11 @@ def deadlock(grids: Sequence[Grid]) -> Fault:
         story,
         [int(other.first + members[0]) for other, _, members in stuck],
     )
+
+
+def _lacks_bytes(grid: Grid, op: Op, lanes: Array) -> bool:
+    barrier = op.awaited_barrier(grid, lanes) if isinstance(op, Test) else None
+    return barrier is not None and barrier.pending == 0
 
 
 def _waiter(op: Op) -> Op:

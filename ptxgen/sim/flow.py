@@ -40,6 +40,7 @@ class Flow:
         self.writes = [bits(op.writes) for op in code]
         self.live = self._liveness([True] * len(code), [[] for _ in code])
         self._needed_slots: dict[int, list[int]] = {}
+        self._reachable: dict[int, set[int]] = {}
         for tail, header in graph.back_edges(self.successors):
             self._mark_loop(tail, header)
 
@@ -76,6 +77,15 @@ class Flow:
                     doomed.add(pc)
                     work.append(pc)
         return doomed
+
+    def comes_after(self, pc: int, other: int) -> bool:
+        """Whether `other` can be reached from `pc`, but not the other way round."""
+        return other in self._ahead(pc) and pc not in self._ahead(other)
+
+    def _ahead(self, pc: int) -> set[int]:
+        if pc not in self._reachable:
+            self._reachable[pc] = graph.reachable(self.successors, [pc], lambda _: True)
+        return self._reachable[pc]
 
     def guards_trap(self, pc: int) -> bool:
         return pc not in self.doomed and not self.doomed.isdisjoint(self.successors[pc])

@@ -135,7 +135,9 @@ class Machine:
             return
         if any(grid.spinning for grid in self.grids) and not self._spins_repeat():
             self._wake()
-        elif not (self.observer and self.observer.idle()):
+        elif self.observer and self.observer.idle():
+            self._spin_states.clear()
+        else:
             fault = deadlock(self.grids)
             raise self.observer.explain(fault) if self.observer else fault
 

@@ -81,6 +81,9 @@ class Op:
     writes: tuple[int, ...] = ()
     steers: tuple[int, ...] = ()
     in_wait_loop = False
+    # For a vote that gives the `and` or the `or` of a predicate: the value that settles nothing.
+    # Its first read is then the predicate, and its first write the outcome.
+    neutral_vote: bool | None = None
 
     @property
     def polls(self) -> bool:

@@ -51,14 +51,16 @@ class Shape:
         return lanes % self.stride
 
     def rank(self, lanes: Array) -> Array:
-        return lanes // self.stride % self.cluster_size
+        ranks: Array = lanes // self.stride % self.cluster_size
+        return ranks
 
     def cluster_number(self, lanes: Array) -> Array:
         return lanes // (self.stride * self.cluster_size)
 
     def block_index(self, lanes: Array, axis: int) -> Array:
         corner = _coordinate(self.cluster_number(lanes), self.clusters, axis) * self.cluster[axis]
-        return corner + _coordinate(self.rank(lanes), self.cluster, axis)
+        index: Array = corner + _coordinate(self.rank(lanes), self.cluster, axis)
+        return index
 
     def block_name(self, block: int) -> str:
         index = [int(self.block_index(np.array([block * self.stride]), axis)[0]) for axis in range(3)]
@@ -76,7 +78,8 @@ class Shape:
 
 
 def _coordinate(index: Array, size: Dim3, axis: int) -> Array:
-    return index // math.prod(size[:axis]) % size[axis]
+    coordinate: Array = index // math.prod(size[:axis]) % size[axis]
+    return coordinate
 
 
 Special = Callable[[Shape, Array], Array | int]

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.diagnostics import Note
+from ptxgen.diagnostics import Diagnostic, Note
 from ptxgen.sim.arrays import groups
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.access import Access, Load
-from ptxgen.sim.program import Op, Scope
+from ptxgen.sim.program import Op
 from ptxgen.sim.stops import Fault
-from ptxgen.verify.clocks import actor_of
+from ptxgen.verify.clocks import actor_of, stamp
 from ptxgen.verify.findings import OrderFault
 from ptxgen.verify.races import Batch, Races
 from ptxgen.verify.stories import Conflict, Kind
@@ -34,13 +35,14 @@ class Accesses:
     def __init__(self, races: Races) -> None:
         self.races, self.ordering = races, races.ordering
         self.unwritten: Fault | None = None
+        self.premature: Diagnostic | None = None  # a warning
         # For each block's shared memory, the last access of each copy or other block's thread.
         self._visitors: dict[tuple[Grid, int], dict[int, int]] = defaultdict(dict)
 
     def of(self, grid: Grid, op: Access, stamps: Array, locations: Array, *, writes: bool) -> None:
         """The whole of a load, a store or an atomic."""
         batch = Batch(grid, kind_of(op, writes=writes), actor_of(stamps), stamps, locations, op.bytes)
-        self.check(op, batch, reads=not op.is_write or op.quiet)
+        self.check(op, batch, reads=op.is_read)
 
     def check(self, op: Op, batch: Batch, *, reads: bool) -> None:
         owners = batch.grid.spaces.owners(batch.locations)
@@ -87,7 +89,7 @@ class Accesses:
             # The compiler widens loads over padding, so only a word that is blank throughout and used counts.
             by_byte = np.repeat(blank, batch.length // blank.shape[1], axis=1)
             used = [grid.loaded.flow.is_used(op, [slot]) for slot in op.results]
-            blank = by_byte.reshape(len(blank), -1, op.word).all(axis=2) & used
+            blank = np.logical_and(by_byte.reshape(len(blank), -1, op.word).all(axis=2), used)
         for at, part in np.argwhere(blank)[:1].tolist():
             location = int(batch.locations[at]) + part * batch.length // blank.shape[1]
             self.unwritten = grid.fault(
@@ -111,7 +113,21 @@ class Accesses:
                     "early-exit", deed, op, lanes, _EXIT_HELP, [Note("nothing made that block wait")]
                 )
             self._visitors[grid, block].update(zip(actor_of(stamps).tolist(), stamps.tolist(), strict=True))
-            if batch.kind.scope == Scope.WEAK and not batch.kind.is_copy:
-                grid.machine.assumptions["a block has started by the time another uses its shared memory"] = (
-                    None
-                )
+            self._check_started(op, grid, block, batch.threads[visiting[members]])
+
+    def _check_started(self, op: Op, grid: Grid, block: int, threads: Array) -> None:
+        """A visitor knows that a block has started if it follows any event of it."""
+        residents = grid.first + block * grid.shape.stride + np.arange(grid.shape.threads)
+        strangers = threads[~np.isin(threads, residents)]
+        if self.premature or not len(strangers):
+            return
+        views, first = np.unique(self.ordering.executed[strangers], return_index=True)
+        unaware = ~self.ordering.clocks.knows(views[:, None], stamp(residents, 1)).any(axis=1)
+        if unaware.any():
+            deed = f"uses the shared memory of {grid.shape.block_name(block)}, which may not have started"
+            help = "pass a cluster barrier before the first access to another block's shared memory"
+            lanes = strangers[first[unaware]] - grid.first
+            self.premature = replace(
+                grid.fault("early-access", deed, op, lanes, help).diagnostic, severity="warning"
+            )
+            grid.machine.assumptions["a block has started by the time another uses its shared memory"] = None

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+import numpy as np
+
 from ptxgen.backend import Array
 from ptxgen.sim.arrays import groups
 from ptxgen.sim.grid import Grid
-from ptxgen.sim.ops.barriers import ClusterArrive, ClusterWait, Generation
-from ptxgen.sim.program import Scope
+from ptxgen.sim.ops.barriers import Barrier, ClusterArrive, ClusterWait, Generation
+from ptxgen.sim.ops.warp import ALIGNED_HELP, Collective, lane_bits
+from ptxgen.sim.program import Op, Scope
+from ptxgen.sim.shape import WARP
 from ptxgen.verify.clocks import actor_of
 from ptxgen.verify.findings import Doubts
 from ptxgen.verify.ordering import Ordering
@@ -30,7 +34,23 @@ class Barriers:
         if len(early := phases.not_after(phases.last, threads)):
             message = f"a warp can reach barrier {generation.id} while its last use is still open"
             self.doubts.add(phases.doubt(op, message, early))
+        if isinstance(op, Barrier) and op.aligned and grid.living[generation.block] < grid.shape.threads:
+            self.check_bypassed(grid, op, lanes)
         phases.arrive(self.ordering.tick(op, threads), _BLOCK)
+
+    def check_bypassed(self, grid: Grid, op: Op, lanes: Array) -> None:
+        """Threads that have exited are not waited for. But they must not have gone round the instruction."""
+        mates = (np.unique(lanes // WARP)[:, None] * WARP + np.arange(WARP)).ravel()
+        if isinstance(op, Collective) and op.mask is not None:
+            mates = mates[grid.meetings.masks[lanes[0]] & lane_bits(mates) != 0]
+        gone = mates[~grid.alive[mates]]
+        for time, members in groups(self.ordering.last_event[grid.first + gone]):
+            last = self.ordering.op_of(time)
+            if time and grid.loaded.flow.comes_after(op.pc, last.pc):
+                story = last.place.notes(f"{grid.name(gone[members])} went round it, and on to here")
+                deed = f"executes `{op.text}`, which only part of its warp reaches"
+                present = lanes[lanes // WARP == gone[members[0]] // WARP]
+                raise grid.fault("divergent-warp", deed, op, present, ALIGNED_HELP, story)
 
     def complete(self, grid: Grid, generation: Generation, waiters: Array) -> None:
         phases, threads = self._named[grid, generation.block, generation.id], grid.first + waiters

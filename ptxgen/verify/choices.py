@@ -6,6 +6,25 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ptxgen.backend import Array
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How a run decides what the hardware leaves open.
+
+    `priorities` rank the threads. Accesses to `contested` locations go one at a time, as `script` and `seed`
+    choose. With `sequential`, each `fence.sc` synchronises with all that ran before it. With `hasty`, a
+    thread's first test of an mbarrier fails unless it is bound to pass.
+    """
+
+    priorities: Array | None = None
+    contested: frozenset[int] = frozenset()
+    script: Sequence[int] = ()
+    seed: int | None = None
+    sequential: bool = False
+    hasty: bool = False
+
 
 class Redundant(Exception):
     """The rest of this run only reorders independent accesses of one that was tried."""
@@ -34,6 +53,7 @@ class Choices:
     def __init__(self, script: Sequence[int] = (), seed: int | None = None) -> None:
         self.script = script
         self.made: list[tuple[int, int]] = []
+        self.read_stale = False
         self._random = None if seed is None else random.Random(seed)
         self._asleep: list[Move] = []
 

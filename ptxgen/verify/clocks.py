@@ -31,7 +31,7 @@ def actor_of(stamps: Array) -> Array:
 
 def over_budget(budget: int) -> Undecided:
     return Undecided(
-        f"the verifier's records need more than {budget >> 20} MiB: use a smaller launch, or raise --max-memory"
+        f"the verifier's records outgrow {budget >> 20} MiB: use a smaller launch, or raise --max-memory"
     )
 
 
@@ -84,7 +84,7 @@ class Clocks:
         clocks = np.concatenate((np.zeros(1, np.int64), *parts))
         rows, stamps = np.unique(clocks >> _ROW_SHIFT), clocks & _STAMP
         if len(rows) <= 2 and not stamps.any():
-            return rows[-1:] << _ROW_SHIFT
+            return np.array([rows[-1] << _ROW_SHIFT])
         row = self._rows[rows].max(axis=0, keepdims=True)
         np.maximum.at(row[0], stamps >> TIME_BITS, (stamps & TIME).astype(np.int32))
         return self._store(row) << _ROW_SHIFT
@@ -101,7 +101,7 @@ class Clocks:
         if len(rest := np.flatnonzero(~covered)):
             chosen, which = distinct(clocks[rest], others[rest], besides[rest])
             ours, theirs, more = (self._expand(part[rest[chosen]]) for part in (clocks, others, besides))
-            covered[rest] = (np.maximum(ours, more) >= theirs).all(axis=1)[which]
+            covered[rest] = np.asarray((np.maximum(ours, more) >= theirs).all(axis=1))[which]
         return covered
 
     def _expand(self, clocks: Array) -> Array:

@@ -31,7 +31,7 @@ class Stream:
     def until(self, threads: Array, times: Array | int) -> Array:
         """Stamps that stand for all the copies that the threads started by then."""
         actors = self._actors[threads]
-        return stamp(actors, times) * ((actors != 0) & (times != 0))
+        return np.where((actors != 0) & (times != 0), stamp(actors, times), 0)
 
 
 class Groups:

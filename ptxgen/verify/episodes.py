@@ -60,6 +60,7 @@ class Episode:
         self.keys = np.zeros((len(self.lanes), len(self.columns)), np.int64)
         self.values = np.zeros((*self.keys.shape, 2), np.uint64)
         for column, step in enumerate(self.columns):
+            assert step.keys is not None
             self.keys[step.rows, column], self.values[step.rows, column] = step.keys, step.values
 
     @property
@@ -110,7 +111,7 @@ class _Replay(Rehearsal):
         return self.values[rows, columns], found
 
     def repeats(self, rows: Array) -> Array:
-        rows = rows[~self.rejected[rows]]
+        rows = rows[~self.rejected[rows] & ~self.abstained[rows]]
         self.rejected[rows] = True
         self.values[rows] = self.episode.values[self.origins[rows]]
         return rows

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
 from ptxgen.backend import Array
@@ -13,17 +15,18 @@ from ptxgen.sim.shape import WARP
 from ptxgen.verify.choices import Choices, Move
 from ptxgen.verify.polls import Polls, episode_of
 from ptxgen.verify.regions import regions_of
-from ptxgen.verify.rehearsal import SPINS, touches
-
-_NOWHERE = np.zeros(0, np.int64)
+from ptxgen.verify.rehearsal import NOWHERE, SPINS, touches
 
 
 class Gate:
-    """Accesses to contested scalars are exact: a read sees one chosen write, and learns just what that gives."""
+    """Contested accesses are exact: a read sees one chosen write, and learns just what that gives."""
 
     def __init__(self, polls: Polls, choices: Choices) -> None:
         self.polls, self.choices = polls, choices
         self._held: dict[Grid, dict[int, Array]] = {}
+        self._turns: Counter[int] = Counter()
+        # Each thread's last load in a wait loop: its state and, if it saw the newest, the machine's changes.
+        self._last_loads: dict[int, tuple[bytes, int | None]] = {}
 
     def hold(self, grid: Grid, op: Access, lanes: Array) -> Array:
         """Gives the lanes that may go on."""
@@ -48,7 +51,8 @@ class Gate:
         }
         if not waiting:
             return False
-        move = self.choices.move(sorted(waiting, key=lambda move: move.thread))
+        move = self.choices.move(sorted(waiting, key=lambda move: (self._turns[move.thread], move.thread)))
+        self._turns[move.thread] += 1
         (grid, op), held = waiting[move], self._held[waiting[move][0]]
         lanes, lane = held.pop(op.pc), move.thread - grid.first
         going = lanes // WARP == lane // WARP if isinstance(op, Fence) else lanes == lane
@@ -57,7 +61,6 @@ class Gate:
             self._load(grid, op, lanes[going])
         else:
             op.run(grid, lanes[going])
-        grid.machine.changes += 1
         grid.resume(op.pc + 1, lanes[going])
         return True
 
@@ -67,22 +70,41 @@ class Gate:
                 Move(grid.first + lane, -1, 1, True) for lane in lanes[run_starts(lanes // WARP)].tolist()
             ]
         if region := regions_of(grid.loaded.flow).at(op):
-            lanes = lanes[self.polls.rehearse(grid, region, lanes, _NOWHERE).stops != SPINS]
+            lanes = lanes[self.polls.rehearse(grid, region, lanes, NOWHERE).stops != SPINS]
+        if isinstance(op, Load) and op.in_wait_loop:
+            lanes = lanes[[not self._repeats(grid, op, lane) for lane in lanes.tolist()]]
         starts = op.locate(grid, lanes).tolist() if len(lanes) else []
         return [
             Move(grid.first + lane, at, op.bytes, op.is_write)
             for lane, at in zip(lanes.tolist(), starts, strict=True)
         ]
 
+    def _repeats(self, grid: Grid, op: Load, lane: int) -> bool:
+        """Whether the lane has been round its loop, and would only see the same again."""
+        return self._last_loads.get(grid.first + lane) == (_state(grid, op, lane), grid.machine.changes)
+
     def _load(self, grid: Grid, op: Load, lane: Array) -> None:
         """A poll is spared the values that would only send it round again."""
+        thread, state = grid.first + int(lane[0]), _state(grid, op, int(lane[0]))
+        is_retry = op.in_wait_loop and self._last_loads.get(thread, (None,))[0] == state
+        self._last_loads[thread] = state, grid.machine.changes
         acceptable = []
         if region := regions_of(grid.loaded.flow).at(op):
-            rehearsal = self.polls.rehearse(grid, region, lane, _NOWHERE)
+            rehearsal = self.polls.rehearse(grid, region, lane, NOWHERE)
             acceptable = self.polls.acceptable(episode_of(rehearsal, np.ones(1, bool)))
 
         def choose(element: int, writes: Array) -> int:
-            options = writes[np.isin(writes, acceptable[element][1])] if acceptable else writes
-            return int(options[::-1][self.choices.choose(len(options))])
+            options = writes[1:] if is_retry and op.count == 1 and len(writes) > 1 else writes
+            options = options[np.isin(options, acceptable[element][1])] if acceptable else options
+            chosen = int(options[::-1][self.choices.choose(len(options))])
+            if chosen != writes[-1]:
+                self._last_loads[thread] = state, None
+                self.choices.read_stale = True
+            return chosen
 
         self.polls.read(grid, op, lane, choose)
+
+
+def _state(grid: Grid, op: Op, lane: int) -> bytes:
+    values = [op.pc, *(int(grid.registers[slot][lane]) for slot in grid.loaded.flow.needed_at(op.pc))]
+    return np.array(values, np.uint64).tobytes()

@@ -11,6 +11,7 @@ from ptxgen.sim.stops import Fault
 from ptxgen.verify.episodes import Episode
 from ptxgen.verify.polls import Polls, episode_of
 from ptxgen.verify.regions import Region, regions_of
+from ptxgen.verify.rehearsal import NOWHERE
 
 
 def overwritten_value(polls: Polls) -> Fault | None:
@@ -25,11 +26,11 @@ def overwritten_value(polls: Polls) -> Fault | None:
 
 def _missed(polls: Polls, grid: Grid, region: Region, lane: Array) -> Fault | None:
     """Would the poll end if its words held what they did when one of their writes was made?"""
-    episode = episode_of(polls.rehearse(grid, region, lane, np.zeros(0, np.int64)), np.ones(1, bool))
+    episode = episode_of(polls.rehearse(grid, region, lane, NOWHERE), np.ones(1, bool))
     readable = [
         polls.history.readable(grid.first + lane, polls.newest(step.op, step.locations))[1]
         for step in episode.columns
-        if isinstance(step.op, Access)
+        if isinstance(step.op, Access) and step.op.scope
     ]
     if len(readable) < len(episode.columns):
         return None
@@ -56,8 +57,8 @@ def _fault(polls: Polls, episode: Episode, write: int, successor: int) -> Fault:
             )
     return grid.fault(
         "missed-value",
-        f"can wait for ever: {grid.spaces.describe(int(rows['location'][write]))} is overwritten before it sees "
-        "the value that it polls for",
+        f"can wait for ever: {grid.spaces.describe(int(rows['location'][write]))} is overwritten "
+        "before it sees the value that it polls for",
         episode.columns[0].op,
         episode.lanes,
         "let the writer wait until the value is seen, use more slots, or accept later values too (`>=`)",

@@ -12,7 +12,7 @@ from ptxgen.backend import Array
 from ptxgen.sim.arrays import groups, grown, run_starts, turns
 from ptxgen.sim.ops.access import Access
 from ptxgen.sim.program import Scope
-from ptxgen.verify.clocks import TIME, actor_of
+from ptxgen.verify.clocks import TIME, actor_of, stamp
 from ptxgen.verify.ordering import LEVELS, Ordering
 from ptxgen.verify.shadow import StampSets
 
@@ -59,6 +59,7 @@ class History:
     def __init__(self, ordering: Ordering) -> None:
         self.ordering, self.clocks, self.memory = ordering, ordering.clocks, ordering.machine.memory
         self.rows, self.count = np.zeros(64, _ROW), 1
+        self.sightings: list[Array] = []  # stamps of reads over the rows that they took, for `fence.sc`
         self._top = self.memory.top
         self._heads: dict[int, Array] = {}
         self._observers = StampSets(len(self.rows))
@@ -106,7 +107,7 @@ class History:
         return in_lane_order
 
     def append_stores(self, op: Access, stamps: Array, heads: Array, values: Array) -> Array:
-        """Threads that store one value to one scalar at once count as one, which releases what all of them do."""
+        """Threads that store one value to one scalar at once count as one, which releases what all do."""
         keys = np.column_stack((heads.view(np.uint64), values))
         if len(np.unique(heads)) == len(heads):
             return self.append(op, stamps, heads, values, None)
@@ -136,7 +137,7 @@ class History:
         return known
 
     def readable(self, threads: Array, newest: Array) -> tuple[Array, Array]:
-        """Every row up to the newest that each thread could read, oldest first, with the thread's position."""
+        """Each row up to the newest that a thread could read, oldest first, and the thread's position."""
         positions, rows = np.arange(len(threads)), newest
         found = [(positions, rows)]
         while (further := ~self.is_known(threads[positions], rows)).any():
@@ -162,6 +163,7 @@ class History:
 
     def take(self, op: Access, threads: Array, rows: Array) -> None:
         """The threads read these rows, or ones that release at least as much."""
+        self.sightings.append(np.array([stamp(threads, self.ordering.now), rows]))
         *released, executed = self.gains(threads, rows, op.scope)
         self.ordering.acquire(threads, np.array(released), op.scope if op.acquires else Scope.WEAK)
         self.ordering.wait_for(threads, executed)

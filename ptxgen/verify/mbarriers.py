@@ -29,10 +29,13 @@ _OVERTAKING_HELP = (
 
 
 class MBarriers:
+    """`overtaken` is the first wait that can end in the wrong phase. The run goes on, and may then hang."""
+
     def __init__(self, accesses: Accesses, copies: Stream, doubts: Doubts) -> None:
         self.accesses, self.ordering, self.copies, self.doubts = accesses, accesses.ordering, copies, doubts
         self._phases: dict[MBarrier, Phases] = defaultdict(lambda: Phases(self.ordering))
-        # Stamps of what raises the count of the open phase without holding that phase open.
+        self.overtaken: OrderFault | None = None
+        # Stamps of what counts on the open phase not being over, without holding it open.
         self._loose: dict[MBarrier, list[Array]] = defaultdict(list)
 
     def set(self, grid: Grid, op: BarrierOp, lanes: Array, barrier: MBarrier) -> None:
@@ -63,11 +66,11 @@ class MBarriers:
         closer, waits = int(phases.open.arrivals[-1][-1]), phases.last.waits
         phases.complete(ordering.op_of(closer), cumulative=True)
         for event in self._unknown(phases, self._loose.pop(barrier, [])):
-            message = "no arrival follows this, so the phase can end without it"
+            message = "no arrival follows this, so the phase can also end before it"
             self.doubts.add(Doubt(ordering.op_of(event), message, late=(ordering.thread_of(event),)))
         for event in self._unknown(phases, waits):
             waiter, other = ordering.thread_of(event), ordering.thread_of(closer)
-            raise OrderFault(
+            self.overtaken = self.overtaken or OrderFault(
                 "overtaken-wait",
                 f"the wait of {grid.machine.name(waiter)} can be overtaken: phase {barrier.phase - 1} of "
                 f"{barrier.describe(grid)} can end first, and then it waits for the wrong phase",
@@ -83,7 +86,7 @@ class MBarriers:
             barrier, threads = grid.mbarriers[location], grid.first + lanes[members]
             phases, stamps = self._phases[barrier], self._access(grid, op, lanes[members], barrier, _USE)
             for thread in phases.not_after(phases.before_last, threads)[:1].tolist():
-                raise OrderFault(
+                self.overtaken = self.overtaken or OrderFault(
                     "overtaken-wait",
                     f"the wait of {grid.machine.name(thread)} for phase {barrier.phase - 1} of "
                     f"{barrier.describe(grid)} can also end two phases earlier",
@@ -95,6 +98,15 @@ class MBarriers:
             phases.last.waits.append(stamps)
             self.ordering.last_poll[threads] = stamps
             self._pass(grid, op, threads, barrier)
+
+    def failed(self, grid: Grid, op: Test, lanes: Array, locations: Array) -> None:
+        """The lanes have found a phase incomplete, and act on that."""
+        for location, members in groups(locations):
+            barrier, threads = grid.mbarriers[location], grid.first + lanes[members]
+            phases = self._phases[barrier]
+            self._loose[barrier].append(self._access(grid, op, lanes[members], barrier, _USE))
+            if len(early := phases.not_after(phases.last, threads)):
+                self.doubts.add(phases.doubt(op, "this can also test the phase before", early))
 
     def uncertain(self, grid: Grid, lanes: Array, locations: Array) -> Array:
         """Which lanes that found a phase complete could have come too early for that."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -19,9 +19,10 @@ from ptxgen.sim.program import Op
 from ptxgen.sim.stops import Fault
 from ptxgen.verify.accesses import Accesses
 from ptxgen.verify.barriers import Barriers
-from ptxgen.verify.choices import Choices
+from ptxgen.verify.choices import Choices, Schedule
 from ptxgen.verify.clocks import over_budget
 from ptxgen.verify.copies import Copies
+from ptxgen.verify.fences import SequentialFences
 from ptxgen.verify.findings import Doubts
 from ptxgen.verify.gate import Gate
 from ptxgen.verify.hangs import overwritten_value
@@ -48,18 +49,18 @@ class _Diverted(Op):
 
 
 class Monitor:
-    """An `Observer`. Accesses to `contested` locations go one at a time, as `choices` orders them."""
+    """An `Observer`."""
 
-    def __init__(
-        self, contested: Collection[int], choices: Choices, *, sequential: bool, timeline: bool
-    ) -> None:
-        self._contested, self._choices = np.array(sorted(contested), np.int64), choices
-        self._sequential, self._wants_timeline = sequential, timeline
+    def __init__(self, schedule: Schedule, choices: Choices, *, timeline: bool) -> None:
+        self._schedule, self._choices, self._wants_timeline = schedule, choices, timeline
+        self._contested = np.array(sorted(schedule.contested), np.int64)
+        self._tested: set[tuple[Op, int]] = set()
 
     def start(self, machine: Machine) -> None:
         self.machine, self.doubts = machine, Doubts()
-        self.ordering = Ordering(machine, sequential=self._sequential)
+        self.ordering = Ordering(machine)
         self.history = History(self.ordering)
+        self.fences = SequentialFences(self.history, in_turn=self._schedule.sequential)
         self.races = Races(self.history, Stories(self.ordering))
         self.accesses = Accesses(self.races)
         self.copies = Copies(self.accesses)
@@ -104,10 +105,14 @@ class Monitor:
     def fence(self, grid: Grid, op: Fence, lanes: Array) -> None:
         threads = grid.first + lanes
         stamps = self.ordering.tick(op, threads)
+        if op.is_sequential and op.scope:
+            self.fences.synchronise(op.scope, stamps)
         self.ordering.fence(op, threads, stamps)
         self.races.fence(op, threads, stamps)
 
     def meet(self, grid: Grid, op: Collective, teams: list[Array]) -> None:
+        for team in teams if not grid.alive.all() else ():
+            self.barriers.check_bypassed(grid, op, team)
         if op.orders_memory or self._has_waits:
             self.ordering.meet(op, [grid.first + team for team in teams], orders_memory=op.orders_memory)
 
@@ -174,7 +179,12 @@ class Monitor:
         for op in grid.program.code:
             if isinstance(op, Test) or (isinstance(op, Access) and op.scope):
                 grid.code[op.pc] = _Diverted(op, partial(self._strong, op))
-            elif isinstance(op, Fence) and op.is_sequential and self._sequential and self._choices.is_random:
+            elif (
+                isinstance(op, Fence)
+                and op.is_sequential
+                and self._schedule.sequential
+                and self._choices.is_random
+            ):
                 grid.code[op.pc] = _Diverted(op, partial(self.gate.hold_fence, op))
         for op in grid.program.code:
             if isinstance(op, Atomic) and (region := regions_of(grid.loaded.flow).after(op)):
@@ -185,6 +195,8 @@ class Monitor:
         going = lanes
         if len(self._contested) and isinstance(op, Access):
             going = self.gate.hold(grid, op, going)
+        if self._schedule.hasty and isinstance(op, Test):
+            going = self._fail_hastily(grid, op, going)
         if len(going) and op.polls and (region := regions_of(grid.loaded.flow).at(op)):
             going = self._poll(grid, region, going, None)
         if len(going):
@@ -195,6 +207,19 @@ class Monitor:
         if len(going) < len(lanes):
             grid.resume(op.pc + 1, going)
         return len(going) == len(lanes)
+
+    def _fail_hastily(self, grid: Grid, op: Test, lanes: Array) -> Array:
+        """Gives the lanes that test in earnest."""
+        locations, tests = op.locate(grid, lanes), [(op, thread) for thread in (grid.first + lanes).tolist()]
+        failing = op.is_done(grid, grid.registers, lanes, lanes, locations) & [
+            t not in self._tested for t in tests
+        ]
+        failing[failing] = self.mbarriers.uncertain(grid, lanes[failing], locations[failing])
+        self._tested.update(tests)
+        grid.registers[op.result][lanes[failing]] = False
+        grid.resume(op.pc + 1, lanes[failing])
+        earnest: Array = lanes[~failing]
+        return earnest
 
     def _seeded(self, atomic: Atomic, region: Region, following: Op, grid: Grid, lanes: Array) -> bool:
         writes = self.writes.last_atomic[grid.first + lanes]

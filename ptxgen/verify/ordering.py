@@ -27,17 +27,14 @@ class Ordering:
     at least that scope by threads within that scope.
     """
 
-    def __init__(self, machine: Machine, *, sequential: bool) -> None:
-        """With `sequential`, each `fence.sc` synchronises with those that ran before it."""
-        self.machine, self._sequential = machine, sequential
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
         threads = self.threads = sum(grid.size for grid in machine.grids)
         self.clocks = Clocks(threads, machine.budgets.memory)
-        self.happened, self.executed, self.last_poll = np.zeros((3, threads), np.int64)
+        self.happened, self.executed, self.last_event, self.last_poll = np.zeros((4, threads), np.int64)
         self.fenced = np.zeros((len(LEVELS), threads), np.int64)  # what a later strong write releases
         self.unacquired = np.zeros((len(LEVELS), threads), np.int64)  # what a later fence acquires
-        self.used_sequential_fence = np.zeros(threads, bool)
-        self._domains = np.concatenate([_domains(grid) for grid in machine.grids], axis=1)
-        self._last_sequential = np.zeros((len(LEVELS), threads), np.int64)
+        self.domains = np.concatenate([_domains(grid) for grid in machine.grids], axis=1)
         self.owners: dict[int, int] = {}  # the thread of each actor that is one thread's copies
         self._events: list[tuple[Op, int]] = [(Op(), 0)]
 
@@ -48,6 +45,7 @@ class Ordering:
     def tick(self, op: Op, threads: Array) -> Array:
         """Stamps for a new event of these threads."""
         self._events.append((op, int(threads[0])))
+        self.last_event[threads] = self.now
         if self.now > TIME:
             raise Undecided("the run has more events than the verifier can number: use a smaller launch")
         return stamp(threads, self.now)
@@ -72,7 +70,7 @@ class Ordering:
 
     def distance(self, threads: Array, others: Array) -> Array:
         """The narrowest scope that holds both."""
-        blocks, clusters, _ = self._domains
+        blocks, clusters, _ = self.domains
         scopes: Array = 1 + (blocks[threads] != blocks[others]) + (clusters[threads] != clusters[others])
         return scopes
 
@@ -108,19 +106,8 @@ class Ordering:
         if op.acquires:
             self.acquire(threads, self.unacquired[: op.scope, threads], op.scope)
             self.unacquired[: op.scope, threads] = 0
-        if op.is_sequential and op.scope:
-            self.used_sequential_fence[threads] = True
-            if self._sequential:
-                self._take_turns(op.scope, threads, stamps)
         if op.releases:
             self.fenced[: op.scope, threads] = self.clocks.join(self.happened[threads], stamps)
-
-    def _take_turns(self, scope: Scope, threads: Array, stamps: Array) -> None:
-        levels = np.arange(scope)
-        for thread, own in zip(threads.tolist(), stamps.reshape(-1, 1), strict=True):
-            latest = levels, self._domains[levels, thread]
-            clock = self.clocks.gather(self._last_sequential[latest], self.happened[[thread]], own)
-            self.happened[thread] = self._last_sequential[latest] = clock[0]
 
 
 def _domains(grid: Grid) -> Array:

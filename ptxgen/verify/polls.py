@@ -26,7 +26,7 @@ from ptxgen.verify.history import scalar
 from ptxgen.verify.mbarriers import MBarriers
 from ptxgen.verify.races import Batch
 from ptxgen.verify.regions import Region
-from ptxgen.verify.rehearsal import SPINS, Rehearsal, Scratch, Step, only
+from ptxgen.verify.rehearsal import SPINS, Rehearsal, Scratch, Step, is_weak_load, only
 
 # For one column, each row of the history that a lane would not reject: the lane's row, and that row.
 Acceptable = tuple[Array, Array]
@@ -43,35 +43,34 @@ class Polls:
         self.nbytes = 0
 
     def rehearse(self, grid: Grid, region: Region, lanes: Array, off_limits: Array) -> Rehearsal:
-        rehearsal = Rehearsal(grid, region, lanes, Scratch(lambda slot: grid.registers[slot][lanes]))
-        rehearsal.off_limits = off_limits
-        rehearsal.run()
-        return rehearsal
+        """A vote has to be held for real, so lanes that will not spin stop at the first."""
+        whole, to_vote = (
+            Rehearsal(grid, region, lanes, Scratch(lambda slot: grid.registers[slot][lanes]), off_limits)
+            for _ in range(2)
+        )
+        whole.run()
+        if not whole.voted.any():
+            return whole
+        to_vote.stops_at_votes = True
+        to_vote.run()
+        to_vote.stops[(whole.stops == SPINS) & ~whole.abstained] = SPINS
+        return to_vote
 
     def poll(
         self, grid: Grid, region: Region, lanes: Array, seed: tuple[Atomic, Array] | None
     ) -> tuple[Array, Array]:
         """Gives which lanes spin, and the lanes that could not even begin: they need the real instruction."""
         rehearsal = self.rehearse(grid, region, lanes, self.contested)
-        spinning = rehearsal.stops == SPINS
+        spinning, moved = rehearsal.stops == SPINS, rehearsal.stops != region.start
         grid.spin(region.start, lanes[spinning])
-        began = np.zeros(len(lanes), bool)
         for step in rehearsal.steps:
-            began[step.rows] = True
-            if step.keys is not None:
+            moved[step.rows] = True
+            if step.op.polls:
                 grid.at[lanes[step.rows]] = step.op.pc
-        passing = ~spinning & (began | (rehearsal.stops != region.start))
-        if passing.any():
+        if (passing := moved & ~spinning).any():
             self._commit(episode_of(rehearsal, passing, seed))
-            for slot in members(region.written):
-                if slot in rehearsal.registers:
-                    grid.registers[slot][lanes[passing]] = rehearsal.registers[slot][passing]
-            for pc, at in groups(rehearsal.stops[passing]):
-                (grid.spin if pc in region.pcs and grid.program.code[pc].in_wait_loop else grid.resume)(
-                    pc, lanes[passing][at]
-                )
-            grid.machine.changes += 1
-        return spinning, lanes[~spinning & ~passing]
+            _go_on(rehearsal, passing)
+        return spinning, lanes[~moved]
 
     def read(
         self, grid: Grid, op: Load, lanes: Array, choose: Callable[[int, Array], int] | None = None
@@ -114,14 +113,12 @@ class Polls:
 
     def test(self, grid: Grid, op: Test, lanes: Array, locations: Array, done: Array, doubted: Array) -> None:
         """`doubted` says which lanes would go another way if they found the phase incomplete."""
-        unsure = ~done
-        if (asked := done & doubted).any():
-            unsure[asked] = self.mbarriers.uncertain(grid, lanes[asked], locations[asked])
-        threads = grid.first + lanes
-        if (unsure & done).any() or (unsure.any() and grid.loaded.flow.is_used(op, op.writes)):
-            early, late = (tuple(threads[unsure & chosen].tolist()) for chosen in (done, ~done))
+        asked = np.flatnonzero(done & doubted)
+        if len(unsure := asked[self.mbarriers.uncertain(grid, lanes[asked], locations[asked])]):
             message = "this test of an mbarrier can go either way, and is not simply repeated until it passes"
-            self.doubts.add(Doubt(op, message, early=early, late=late))
+            self.doubts.add(Doubt(op, message, early=tuple((grid.first + lanes[unsure]).tolist())))
+        if grid.loaded.flow.is_used(op, op.writes):
+            self.mbarriers.failed(grid, op, lanes[~done], locations[~done])
         self.mbarriers.passed(grid, op, lanes[done], locations[done])
 
     def newest(self, op: Access, locations: Array) -> Array:
@@ -129,8 +126,9 @@ class Polls:
 
     def _alternatives(self, episode: Episode, step: Step) -> tuple[Array, Array, Array, Array]:
         """The rows, the writes, their values, and which of them the lanes have really found."""
-        if not isinstance(step.op, Access):
-            return step.rows, 0 * step.rows, 0 * step.values, np.zeros(len(step.rows), bool)
+        if not (isinstance(step.op, Access) and step.op.scope):
+            is_own = np.full(len(step.rows), not isinstance(step.op, Test))
+            return step.rows, 0 * step.rows, 0 * step.values, is_own
         newest = self.newest(step.op, step.locations)
         owners, writes = self.history.readable(episode.grid.first + episode.lanes[step.rows], newest)
         return step.rows[owners], writes, self.history.rows["value"][writes], writes == newest[owners]
@@ -138,19 +136,25 @@ class Polls:
     def _commit(self, episode: Episode) -> None:
         grid, reads, observer = episode.grid, [], episode.grid.observer
         assert observer
-        columns = iter(enumerate(self.acceptable(episode)))
-        for step in episode.steps:
-            lanes = episode.lanes[step.rows]
-            if isinstance(step.op, Fence):
-                observer.fence(grid, step.op, lanes)
-            elif isinstance(step.op, Store):
-                observer.store(grid, step.op, lanes, step.locations, step.words)
-                step.op.deposit(grid, step.locations, step.words)
-            elif isinstance(step.op, Test):
-                doubted = np.isin(step.rows, next(columns)[1][0])
-                self.test(grid, step.op, lanes, step.locations, step.values[:, 0] != 0, doubted)
+        columns = {id(step): column for column, step in enumerate(episode.columns)}
+        acceptable = self.acceptable(episode)
+        # A weak load in the loop also ran in the passes that failed, before anything was acquired.
+        for step in sorted(
+            episode.steps, key=lambda step: not (is_weak_load(step.op) and step.op.in_wait_loop)
+        ):
+            op, lanes, column = step.op, episode.lanes[step.rows], columns.get(id(step), -1)
+            if isinstance(op, Fence):
+                observer.fence(grid, op, lanes)
+            elif isinstance(op, Store):
+                observer.store(grid, op, lanes, step.locations, step.words)
+                op.deposit(grid, step.locations, step.words)
+            elif isinstance(op, Test):
+                doubted = np.isin(step.rows, acceptable[column][0])
+                self.test(grid, op, lanes, step.locations, step.values[:, 0] != 0, doubted)
+            elif isinstance(op, Load) and not op.scope:
+                self._check(grid, op, self.ordering.tick(op, grid.first + lanes), step.locations)
             else:
-                reads.append(self._commit_read(episode, *next(columns)))
+                reads.append(self._commit_read(episode, column, acceptable[column]))
         self._keep(episode, reads)
 
     def _commit_read(self, episode: Episode, column: int, acceptable: Acceptable | None) -> Array:
@@ -196,6 +200,19 @@ class Polls:
             episode.executed = self.ordering.executed[episode.grid.first + episode.lanes]
             self.episodes.append(episode)
             self.nbytes += episode.nbytes
+
+
+def _go_on(rehearsal: Rehearsal, chosen: Array) -> None:
+    """Put the lanes where their rehearsal ended. Those that are still in their loop let others run first."""
+    grid, lanes = rehearsal.grid, rehearsal.lanes[chosen]
+    for slot in members(rehearsal.region.written):
+        if slot in rehearsal.registers:
+            grid.registers[slot][lanes] = rehearsal.registers[slot][chosen]
+    for pc, at in groups(rehearsal.stops[chosen]):
+        (grid.spin if grid.program.code[pc].in_wait_loop else grid.resume)(pc, lanes[at])
+    grid.machine.changes += not (
+        rehearsal.stops_at_votes and grid.program.code[rehearsal.region.start].in_wait_loop
+    )
 
 
 def episode_of(rehearsal: Rehearsal, chosen: Array, seed: tuple[Atomic, Array] | None = None) -> Episode:

@@ -96,7 +96,8 @@ class Races:
             for accesses in self._accesses.values():
                 accesses.refine(self._granule // granule)
             self._granule = granule
-        return (locations // self._granule)[:, None] + np.arange(length // self._granule)
+        cells: Array = (locations // self._granule)[:, None] + np.arange(length // self._granule)
+        return cells
 
     def _add(self, batch: Batch, threads: Array, stamps: Array, cells: Array) -> None:
         kind = batch.kind
@@ -105,7 +106,7 @@ class Races:
         accesses = self._accesses[kind]
         old = accesses.latest[cells]
         replaces = actor_of(old) == actor_of(stamps)
-        # An access of narrow scope cannot stand in for another thread's: they are coherent with different threads.
+        # An access of narrow scope cannot stand in for another thread's, whose scope holds other threads.
         if kind.scope in (Scope.WEAK, Scope.GPU) and old.any():
             replaces |= self.ordering.sees(threads, old)
         beaten = accesses.add(cells, stamps, replaces)

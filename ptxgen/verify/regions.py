@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from ptxgen.sim import graph
 from ptxgen.sim.flow import Flow, bits, members
-from ptxgen.sim.ops.access import Atomic, Fence, Store
+from ptxgen.sim.ops.access import Atomic, Fence, Load, Store
 from ptxgen.sim.ops.compute import Branch, Compute
 from ptxgen.sim.program import Op
 
@@ -28,8 +28,9 @@ class Region:
 
 
 def can_rehearse(op: Op) -> bool:
-    """Whether no other thread can tell that the operation has run, short of a race."""
-    return isinstance(op, Compute | Branch | Fence) or op.polls or (isinstance(op, Store) and not op.scope)
+    """Whether no other thread can tell that the operation has run, short of a race; or it is a vote."""
+    is_vote, is_weak_store = op.neutral_vote is not None, isinstance(op, Store) and not op.scope
+    return isinstance(op, Compute | Branch | Fence | Load) or op.polls or is_vote or is_weak_store
 
 
 @functools.lru_cache(maxsize=16)
@@ -109,7 +110,7 @@ class Regions:
                 continue
             found[pc] = found.get(pc, 0) | slots
             after = slots & ~flow.writes[pc]
-            if slots & flow.reads[pc] and flow.code[pc].private:
+            if slots & flow.reads[pc] and (flow.code[pc].private or flow.code[pc].neutral_vote is not None):
                 after |= flow.writes[pc]
                 if len(flow.onward[pc]) > 1 and flow.rejoins[pc] < len(flow.code):
                     arms = [flow.code[arm] for arm in self._arms(pc)]

@@ -19,6 +19,7 @@ from ptxgen.verify.history import pack, scalar
 from ptxgen.verify.regions import Region
 
 SPINS = -1
+NOWHERE = np.zeros(0, np.int64)
 _MAX_PASSES = 40
 _MAX_STEPS = 50_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -26,7 +27,8 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 def mix(digest: Array, values: Array) -> Array:
     mixed: Array = (digest ^ values.astype(np.uint64)) * _MIXER
-    return mixed ^ mixed >> np.uint64(29)
+    mixed ^= mixed >> np.uint64(29)
+    return mixed
 
 
 class Scratch(dict[int, Array]):
@@ -62,12 +64,18 @@ class Rehearsal:
     A row also stops before anything that cannot be rehearsed, such as an atomic that would change memory.
     """
 
-    def __init__(self, grid: Grid, region: Region, lanes: Array, registers: Registers) -> None:
+    def __init__(
+        self, grid: Grid, region: Region, lanes: Array, registers: Registers, off_limits: Array = NOWHERE
+    ) -> None:
         self.grid, self.region, self.lanes, self.registers = grid, region, lanes, registers
         self.stops = np.full(len(lanes), SPINS)
         self.steps: list[Step] = []
-        self.off_limits = np.zeros(0, np.int64)  # locations before which to stop
+        self.off_limits = off_limits  # locations before which to stop
+        self.stops_at_votes = False
+        self.voted = np.zeros(len(lanes), bool)
+        self.abstained = np.zeros(len(lanes), bool)  # its last vote left the outcome to the others
         self._active = {region.start: np.arange(len(lanes))}
+        self._has_stored = np.zeros(len(lanes), bool)
         self._states: dict[int, Array] = {}
         self._passes = np.zeros(len(lanes), np.int64)
 
@@ -106,16 +114,28 @@ class Rehearsal:
             op.compute(self.registers, slice(None) if len(rows) == len(self.lanes) else rows)
         elif isinstance(op, Fence):
             self.note(Step(op, rows, rows))
+        elif op.neutral_vote is not None:
+            going = self._vote(op, rows)
         else:
             self.stops[rows] = op.pc
             going = self._test(op, rows) if isinstance(op, Test) else self._access(op, rows)
             self.stops[going] = SPINS
         add_lanes(self._active, op.pc + 1, going)
 
+    def _vote(self, op: Op, rows: Array) -> Array:
+        """As if the row were alone. That is exact where a thread that is not done keeps all in the loop."""
+        if self.stops_at_votes:
+            self.stops[rows] = op.pc
+            return rows[:0]
+        votes = self.registers[op.writes[0]][rows] = self.registers[op.reads[0]][rows]
+        self.voted[rows], self.abstained[rows] = True, votes == op.neutral_vote
+        return rows
+
     def _pass(self, header: int, rows: Array) -> Array:
-        state = np.ones(len(rows), np.uint64)
+        state = np.full(len(rows), _MIXER)
         for slot in members(self.region.flow.needed[header] & self.region.written):
             state = mix(state, self.registers[slot][rows])
+        state |= np.uint64(1)  # 0 stands for no pass yet
         states = self._states.setdefault(header, np.zeros(len(self.lanes), np.uint64))
         steady = states[rows] == state
         states[rows] = state
@@ -154,10 +174,12 @@ class Rehearsal:
 
     def _access(self, op: Op, rows: Array) -> Array:
         assert isinstance(op, Load | Atomic | Store)
-        rows, locations = self._locate(op, rows)
+        # A weak load might have to see a store, and those are only noted.
+        rows, locations = self._locate(op, rows[~self._has_stored[rows]] if is_weak_load(op) else rows)
         if not len(rows):
             return rows
         if isinstance(op, Store):
+            self._has_stored[rows] = True
             self.note(Step(op, rows, locations, words=[self.registers[slot][rows] for slot in op.sources]))
             return rows
         reads = [self._read(op, rows, locations, element) for element in range(op.count)]
@@ -178,6 +200,10 @@ class Rehearsal:
         keys = locations << 5 | op.size
         values, found = self.find(op, rows, keys, lambda: scalar(op, op.fetch(self.grid, starts), element))
         return Step(op, rows, locations, keys, values), found
+
+
+def is_weak_load(op: Op) -> bool:
+    return isinstance(op, Load) and not op.scope
 
 
 def only(step: Step, chosen: Array) -> Step:

@@ -109,6 +109,7 @@ class _EpisodeReview:
         self.is_other = (self.found["value"] != episode.values[self.reads["row"], self.reads["column"]]).any(
             axis=1
         )
+        self.waits = np.zeros(0, np.int64)  # the rows that reject some combination of values
         self.rejected, self.differs = np.zeros((2, len(self.found)), bool)
 
     def run(self) -> None:
@@ -163,8 +164,24 @@ class _EpisodeReview:
         outcomes = episode.replay(
             rows, np.where(replaced[:, :, None], self.found["value"][chosen], episode.values[rows])
         )
+        self._note_siblings(rows[outcomes.rejected])
         outcomes.diverges |= outcomes.rejected != (self.rejected[chosen] & replaced).any(axis=1)
         self._note_outcomes(outcomes, chosen[np.arange(len(rows)), replaced.argmax(axis=1)])
+
+    def _note_siblings(self, testing: Array) -> None:
+        """These rows wait for some word. One that lags behind another word of the same write is outdated."""
+        reads = self.episode.reads
+        _, which, counts = np.unique(
+            [reads["row"], self.rows["stamp"][reads["newest"]]],
+            axis=1,
+            return_inverse=True,
+            return_counts=True,
+        )
+        has_sibling = (counts[which.ravel()] > 1) & np.isin(reads["row"], testing)
+        self.found["outdated"] |= has_sibling[self.found["read"]] & (
+            self.found["write"] < self.reads["newest"]
+        )
+        self.waits = np.union1d(self.waits, testing)
 
     def _replay_seeds(self) -> None:
         """Whatever else the atomic could have given, the poll must accept the same values."""
@@ -250,22 +267,17 @@ class _EpisodeReview:
         where = self.episode.grid.spaces.describe(int(self.rows["location"][read["oldest"]]))
         written = ordering.op_of(event).place.notes(f"{name(writer)} writes it here")
         tested = self.reads[self.rejected & (self.reads["row"] == read["row"])]
-        if (
-            isinstance(op, Access)
-            and op.count > 1
-            and any(self.episode.columns[c].op is op for c in tested["column"])
-        ):
+        tests_sibling = any(self.episode.columns[column].op is op for column in tested["column"])
+        if isinstance(op, Access) and op.count > 1 and (tests_sibling or read["row"] in self.waits):
             return OrderFault(
                 "torn-vector",
-                f"the poll of {name(thread)} can end with an old value of {where}, which it uses but does not test",
+                f"the poll of {name(thread)} can end with an old value of {where}, which it uses untested",
                 op.place,
                 "put a tag and its data in one scalar (`.b64` or `.b128`), test every element, or publish "
                 "the data with a release and an acquire",
                 [
                     *written,
-                    Note(
-                        "each element of a vector is an access of its own, and one can arrive without another"
-                    ),
+                    Note("each element of a vector is an access of its own, and can arrive alone"),
                 ],
                 (thread, writer),
             )

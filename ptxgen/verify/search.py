@@ -6,7 +6,8 @@ where the doubts are about a few scalars, every order of the accesses to them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,23 +15,22 @@ import numpy as np
 from ptxgen.backend import Array
 from ptxgen.diagnostics import Note
 from ptxgen.diagnostics.verdict import Verification
-from ptxgen.sim.budgets import Budgets
+from ptxgen.sim.ops.mbarrier import Test
 from ptxgen.sim.shape import WARP
-from ptxgen.verify.findings import Doubt, OrderFault
-from ptxgen.verify.trials import Schedule, Trial
+from ptxgen.verify.choices import Schedule
+from ptxgen.verify.findings import Doubt
+from ptxgen.verify.trials import Trial, Trials
 
 _PRESSED_DOUBTS = 3
 _RANDOM_SCHEDULES = 3
 _FENCE_ORDERS = 16
 # With more writes than this to the contested scalars, even a single exact run takes too long.
 _MAX_CONTESTED_WRITES = 2048
-# With more threads than this at one choice, no budget holds every order, so a few are sampled.
-_MAX_CONTENDERS = 8
+# If one run's choices multiply to this many times the budget, there is no trying them all: a few are sampled.
+_HOPELESS = 100
+_SAMPLES = 8
 _NO_LOAD_BUFFERING = "no read of a contested word sees a write that its own thread's later accesses lead to"
-_FENCE_ADVICE = Note(
-    "that order is not modelled. To need none, fence in the thread that signals, after any barrier, "
-    "and in the thread that waits, before any barrier"
-)
+_FENCE_ADVICE = Note("that order varies, and not every one was tried; a release and an acquire need none")
 
 
 class _Decided(Exception):
@@ -39,11 +39,8 @@ class _Decided(Exception):
 
 
 class Search:
-    """`run` makes one trial from the launch's initial memory. `domains` give each thread's block."""
-
-    def __init__(self, run: Callable[[Schedule, int], Trial], budgets: Budgets, blocks: Array) -> None:
-        self._run, self._budgets, self._blocks = run, budgets, blocks
-        self.schedules = self.steps = 0
+    def __init__(self, trials: Trials) -> None:
+        self._trials, self._blocks = trials, trials.blocks
 
     def decide(self) -> tuple[Verification, Trial]:
         """The verdict, and the run to show for it."""
@@ -52,50 +49,41 @@ class Search:
             if first.stop:
                 return Verification("unknown", reasons=(first.stop.reason,)), first
             if not first.doubts:
-                return Verification("verified", assumptions=first.assumptions), first
+                return Verification("verified", first.diagnostics, first.assumptions), first
             explorable = all(doubt.locations for doubt, _ in first.doubts)
             pressing = (p for doubt, _ in first.doubts[:_PRESSED_DOUBTS] for p in self._pressing(doubt))
             self._try_all(Schedule(priorities) for priorities in pressing)
+            if any(isinstance(doubt.op, Test) for doubt, _ in first.doubts):
+                self._try_all([Schedule(hasty=True)])
             obstacle = self._explore(first, conclusive=explorable) if first.locations else None
             self._try_all(Schedule(priorities) for priorities in self._shuffles())
         except _Decided as decided:
             return decided.verification, decided.trial
-        tried = Note(f"no fault showed in the {self.schedules} schedules that were tried")
+        tried = Note(f"no fault showed in the {self._trials.count} schedules that were tried")
         reasons = (*(note for _, note in first.doubts), obstacle or tried)
         return Verification("unknown", reasons=reasons), first
 
-    @property
-    def _spent(self) -> bool:
-        return self.schedules >= self._budgets.schedules or self.steps >= self._budgets.steps
-
-    def _trial(self, schedule: Schedule) -> Trial:
-        self.schedules += 1
-        trial = self._run(schedule, self.schedules)
-        self.steps += trial.steps
-        return trial
-
     def _try(self, schedule: Schedule) -> Trial:
         """Ends the search if the run is a witness."""
-        trial = self._trial(schedule)
+        trial = self._trials.run(schedule)
         if trial.is_witness:
             raise self._confirm(trial)
         return trial
 
     def _try_all(self, schedules: Iterable[Schedule]) -> None:
         for schedule in schedules:
-            if not self._spent:
+            if not self._trials.are_spent:
                 self._try(schedule)
 
     def _confirm(self, trial: Trial) -> _Decided:
         """Runs ignore the order of `fence.sc`, which varies. A fault must also show in one that heeds it."""
         assert trial.fault
-        rests_on_order = isinstance(trial.fault, OrderFault) or bool(trial.schedule.contested)
-        if not (rests_on_order and trial.has_sequential_fences):
-            return _Decided(Verification("fault", (trial.fault.diagnostic,)), trial)
+        if not (trial.rests_on_order and trial.has_sequential_fences):
+            return _Decided(Verification("fault", trial.diagnostics), trial)
         for schedule in self._fence_orders(trial, trial.fault.threads):
-            again = self._trial(replace(schedule, sequential=True))
-            if again.fault and again.is_witness:
-                return _Decided(Verification("fault", (again.fault.diagnostic,)), again)
+            again = self._trials.run(replace(schedule, sequential=True))
+            if again.is_witness:
+                return _Decided(Verification("fault", again.diagnostics), again)
         finding = trial.fault.diagnostic
         reasons = (
             Note(f"only the order of `fence.sc` rules this out: {finding.message}", finding.span),
@@ -114,18 +102,20 @@ class Search:
         for ahead, behind in ((later, earlier), tuple(blocks), (earlier, later)):
             yield replace(same, priorities=self._ranked(ahead, behind))
         for seed in range(_FENCE_ORDERS):
-            if not self._spent:
+            if not self._trials.are_spent:
                 yield Schedule(contested=same.contested, seed=seed)
 
     def _explore(self, first: Trial, *, conclusive: bool) -> Note | None:
         """Try every order of the contested accesses. Gives what stood in the way, if that can be said."""
-        contested, script, obstacle = first.locations, [], None
+        script: list[int] = []
+        contested, obstacle = first.locations, None
         assumptions = {_NO_LOAD_BUFFERING: None}
         too_many = Note(
             "there are too many orders to try: use fewer blocks or threads, or raise --max-schedules"
         )
         while (
-            not self._spent and np.isin(first.strong_writes, list(contested)).sum() <= _MAX_CONTESTED_WRITES
+            not self._trials.are_spent
+            and np.isin(first.strong_writes, list(contested)).sum() <= _MAX_CONTESTED_WRITES
         ):
             trial = self._try(Schedule(contested=contested, script=script))
             if trial.stop:
@@ -133,18 +123,18 @@ class Search:
             if not trial.locations <= contested:
                 contested, script = contested | trial.locations, []
                 continue
-            if max((options for _, options in trial.choices.made), default=0) > _MAX_CONTENDERS:
-                self._try_all(Schedule(contested=contested, seed=seed) for seed in range(_RANDOM_SCHEDULES))
+            if (
+                math.prod(options for _, options in trial.choices.made)
+                > _HOPELESS * self._trials.budgets.schedules
+            ):
+                self._try_all(Schedule(contested=contested, seed=seed) for seed in range(_SAMPLES))
                 break
             obstacle = obstacle or _obstacle(trial)
             assumptions |= dict.fromkeys(trial.assumptions)
             if (following := trial.choices.next_script()) is not None:
                 script = following
             elif conclusive and not obstacle:
-                raise _Decided(
-                    Verification("verified", assumptions=tuple(assumptions)),
-                    first if not first.fault else trial,
-                )
+                raise _Decided(Verification("verified", trial.diagnostics, tuple(assumptions)), trial)
             else:
                 return obstacle
         return too_many

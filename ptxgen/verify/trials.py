@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.diagnostics import Note
+from ptxgen.diagnostics import Diagnostic, Note
 from ptxgen.sim.budgets import Budgets
 from ptxgen.sim.flow import Flow
 from ptxgen.sim.loader import Loaded
@@ -16,10 +16,12 @@ from ptxgen.sim.machine import Machine
 from ptxgen.sim.memory import Memory
 from ptxgen.sim.ops.compute import Clock
 from ptxgen.sim.program import Op
+from ptxgen.sim.simulator import Progress
 from ptxgen.sim.stops import Fault, Undecided
 from ptxgen.verify.assumptions import assumptions
-from ptxgen.verify.choices import Choices, Redundant
+from ptxgen.verify.choices import Choices, Redundant, Schedule
 from ptxgen.verify.findings import Doubt, OrderFault
+from ptxgen.verify.history import EXECUTED
 from ptxgen.verify.monitor import Monitor
 from ptxgen.verify.regions import regions_of
 from ptxgen.verify.review import Review
@@ -27,32 +29,25 @@ from ptxgen.verify.taint import Taint
 from ptxgen.verify.timeline import Timeline
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """How a run decides what the hardware leaves open. See `Machine`, `Monitor`, `Choices` and `Ordering`."""
-
-    priorities: Array | None = None
-    contested: frozenset[int] = frozenset()
-    script: Sequence[int] = ()
-    seed: int | None = None
-    sequential: bool = False
-
-
 @dataclass
 class Trial:
-    """`doubts` are those that matter, each with the reason to give if nothing settles it."""
+    """`doubts` are those that matter, each with the reason to give if nothing settles it.
+
+    `cause` is an earlier fault that the run went on from, to see where it leads.
+    """
 
     schedule: Schedule
     choices: Choices
     fault: Fault | None = None
+    cause: Fault | None = None
+    warning: Diagnostic | None = None
+    is_witness: bool = False
     stop: Undecided | None = None
     doubts: list[tuple[Doubt, Note]] = field(default_factory=list)
     unexplored: Op | None = None
     assumptions: tuple[str, ...] = ()
     has_sequential_fences: bool = False
     strong_writes: Array = field(default_factory=lambda: np.zeros(0, np.int64))
-    finished: bool = False
-    steps: int = 0
     output: str = ""
     timeline: Timeline | None = None
 
@@ -61,55 +56,112 @@ class Trial:
         return frozenset().union(*(doubt.locations for doubt, _ in self.doubts))
 
     @property
-    def is_witness(self) -> bool:
-        """A read that could see several writes learns the least of any. An order may be absent only for that."""
-        return self.fault is not None and not (isinstance(self.fault, OrderFault) and self.locations)
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        errors = dict.fromkeys(fault.diagnostic for fault in (self.fault, self.cause) if fault)
+        return (*errors, *filter(None, [self.warning]))
+
+    @property
+    def rests_on_order(self) -> bool:
+        """Whether more synchronisation than the run took in could rule the fault out."""
+        return isinstance(self.fault, OrderFault) or self.choices.read_stale
 
 
-def run_trial(
-    memory: Memory,
-    launches: Sequence[Loaded],
-    budgets: Budgets,
-    schedule: Schedule,
-    *,
-    timeline: bool,
-    progress: Callable[[int], None],
-) -> Trial:
-    trial = Trial(schedule, Choices(schedule.script, schedule.seed))
-    monitor = Monitor(schedule.contested, trial.choices, sequential=schedule.sequential, timeline=timeline)
-    machine = Machine(
-        memory, launches, budgets, observer=monitor, priorities=schedule.priorities, progress=progress
-    )
-    try:
+class Trials:
+    """Runs a launch again and again, each time from the same memory. `blocks` numbers each thread's block."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        launches: Sequence[Loaded],
+        budgets: Budgets,
+        progress: Progress,
+        *,
+        timeline: bool,
+    ) -> None:
+        self.memory, self.launches, self.budgets = memory, launches, budgets
+        self._progress, self._wants_timeline = progress, timeline
+        sizes = [loaded.shape.stride for loaded in launches for _ in range(loaded.shape.blocks)]
+        self.blocks = np.repeat(np.arange(len(sizes)), sizes)
+        self.count = self.steps = 0
+        self._bytes = memory.bytes[: memory.top]
+        self._initial = self._bytes.copy()
+        self._result: tuple[Trial, Array] | None = None
+
+    @property
+    def are_spent(self) -> bool:
+        return self.count >= self.budgets.schedules or self.steps >= self.budgets.steps
+
+    def run(self, schedule: Schedule) -> Trial:
+        self.count += 1
+        self._bytes[:] = self._initial
+        trial = Trial(schedule, Choices(schedule.script, schedule.seed))
+        monitor = Monitor(schedule, trial.choices, timeline=self._wants_timeline)
+        machine = Machine(
+            self.memory,
+            self.launches,
+            self.budgets,
+            observer=monitor,
+            priorities=schedule.priorities,
+            progress=lambda steps: self._progress(self.steps + steps, self.count),
+        )
+        try:
+            self._progress(self.steps, self.count)
+            self._execute(trial, machine, monitor)
+            _conclude(trial, monitor)
+        except Undecided as stop:
+            trial.stop = stop
+        finally:
+            machine.release()
+        self.steps += machine.steps
+        trial.output = "".join(machine.output)
+        return trial
+
+    def keep_result(self) -> Trial | None:
+        """Leave memory as the first run to finish did, and give that run."""
+        if self._result is None:
+            return None
+        trial, self._bytes[:] = self._result
+        return trial
+
+    def _execute(self, trial: Trial, machine: Machine, monitor: Monitor) -> None:
         try:
             machine.run()
-            trial.finished = True
+            self._result = self._result or (trial, self._bytes.copy())
         except Fault as fault:
             trial.fault = fault
         except Redundant:
             pass
-        _conclude(trial, monitor)
-    except Undecided as stop:
-        trial.stop = stop
-    finally:
-        machine.release()
-    trial.steps, trial.output = machine.steps, "".join(machine.output)
-    return trial
+        except Undecided:
+            if monitor.mbarriers.overtaken is None:
+                raise
 
 
 def _conclude(trial: Trial, monitor: Monitor) -> None:
-    if trial.fault is None or isinstance(trial.fault, OrderFault):
-        review = Review(monitor.polls)
-        with np.errstate(all="ignore"):
-            review.run()
-        trial.fault = trial.fault or next(iter(review.faults), monitor.accesses.unwritten)
-        harmless = _weigh_doubts(trial, monitor)
-        trial.assumptions = tuple(assumptions(monitor, harmless))
+    trial.cause, trial.warning = monitor.mbarriers.overtaken, monitor.accesses.premature
+    trial.fault = trial.fault or trial.cause
+    trial.is_witness = trial.fault is not None
+    if trial.fault is None or trial.rests_on_order:
+        _review(trial, monitor)
     trial.unexplored = monitor.writes.unexplored
-    trial.has_sequential_fences = bool(monitor.ordering.used_sequential_fence.sum() > 1)
+    trial.has_sequential_fences = monitor.fences.in_several_threads
     rows = monitor.history.rows[: monitor.history.count]
     trial.strong_writes = rows["location"][rows["depth"] > 0]
     trial.timeline = monitor.recorder.finish(trial.fault) if monitor.recorder else None
+
+
+def _review(trial: Trial, monitor: Monitor) -> None:
+    review = Review(monitor.polls)
+    with np.errstate(all="ignore"):
+        review.run()
+    is_stale = trial.fault is None and bool(review.faults)
+    trial.fault = trial.fault or next(iter(review.faults), monitor.accesses.unwritten)
+    harmless = _weigh_doubts(trial, monitor)
+    trial.assumptions = tuple(assumptions(monitor, harmless))
+    # A read that could see several writes learns the least of any. An order may be absent only for that.
+    rows = monitor.history.rows[: monitor.history.count]
+    doubted = rows[np.isin(rows["location"], list(trial.locations))]
+    learnt_less = doubted["own"][:, :EXECUTED].any() if is_stale else len(doubted) > 0
+    trial.is_witness = trial.fault is not None and not (trial.rests_on_order and learnt_less)
 
 
 def _weigh_doubts(trial: Trial, monitor: Monitor) -> list[Doubt]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,6 +34,7 @@ from ptxgen.sim.stops import NotModelled
 
 _MAX_RECURSION = 16
 _MAX_RECURSIVE_CODE = 20_000
+_parsed = functools.lru_cache(maxsize=4)(parse_module)  # a module often has many kernels
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def link(ptx: str, path: str, entry: str, *, has_source: bool) -> Program:
 
 class _Linker:
     def __init__(self, ptx: str, path: str, entry: str, has_source: bool) -> None:
-        module = parse_module(ptx)
+        module = _parsed(ptx)
         self.functions = {function.name: function for function in module.functions if function.body}
         kernels = [name for name, function in self.functions.items() if function.is_entry]
         if entry not in kernels:

@@ -24,7 +24,7 @@ OPERATORS = ("add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas
 class Access(Op):
     """`count` scalars of `size` bytes each, side by side. Registers hold them as *words* of up to 8 bytes."""
 
-    is_write = False
+    is_read = is_write = False
     non_coherent = False
 
     def __init__(self, s: Decoding) -> None:
@@ -63,7 +63,7 @@ class Access(Op):
 
 
 class Load(Access):
-    quiet = True
+    quiet = is_read = True
 
     def __init__(self, s: Decoding) -> None:
         super().__init__(s)
@@ -105,7 +105,7 @@ class Store(Access):
 class Atomic(Access):
     """`atom` and `red`."""
 
-    quiet = is_write = True
+    quiet = is_read = is_write = True
 
     def __init__(self, s: Decoding) -> None:
         super().__init__(s)
@@ -136,8 +136,7 @@ class Atomic(Access):
     def matches(self, old: list[Array], given: list[list[Array]]) -> Array:
         """Whether it writes at all: a `cas` that fails only reads."""
         expected = given[0] if self.operator == "cas" else old
-        same: Array = np.equal(old, expected).all(axis=0)
-        return same
+        return np.asarray(np.equal(old, expected).all(axis=0))
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         locations = self.locate(grid, lanes)
@@ -178,6 +177,7 @@ class Matrix(Access):
         super().__init__(s)
         self.size, self.count = 2, 8
         self.is_write, self.transpose = s.instruction.opcode == "stmatrix", s.has("trans")
+        self.is_read = not self.is_write
         self.fragments = s.sources(s.operand(1), "b32") if self.is_write else s.results(s.operand(0), "b32")
 
     def run(self, grid: Grid, lanes: Array) -> bool:

@@ -27,11 +27,12 @@ class Barrier(Op):
     quiet = True
 
     def __init__(self, s: Decoding) -> None:
-        self.id, self.count = s.control("id"), s.optional_control("count")
         self.waits, self.aligned = not s.has("arrive"), s.effects.is_aligned
         self.reduction = s.choice(("popc", "and", "or")) if s.has("red") else None
         if self.reduction:
             self.vote, self.result = s.source(s.operand("c"), "pred"), s.result(s.operand("d"), s.type)
+            self.neutral_vote = {"and": True, "or": False}.get(self.reduction)
+        self.id, self.count = s.control("id"), s.optional_control("count")
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         grid.barriers.arrive(self, lanes)

@@ -20,6 +20,7 @@ BYTES = 8
 LIMIT = (1 << 20) - 1
 # The state that an arrival returns holds the parity of its phase in bit 0, and the pending count from here.
 PENDING_SHIFT = 32
+COUNT_HELP = "make the count of `mbarrier.init` equal each phase's arrivals, and `expect_tx` its bytes"
 INIT_HELP = (
     "initialise it in one thread, and pass a block barrier (across blocks, a cluster barrier) before any use"
 )
@@ -146,7 +147,7 @@ class Arrive(BarrierOp):
                 f"when its phase has {barrier.pending} of {barrier.expected} arrivals left",
                 self,
                 lanes,
-                "make the count of `mbarrier.init` equal the arrivals of each phase, and `expect_tx` the bytes copied",
+                COUNT_HELP,
             )
         lanes, total = lanes[:room], int(totals[room - 1])
         self.announce(grid, lanes, barrier)
@@ -222,9 +223,12 @@ class Test(BarrierOp):
         grid.registers[self.result][lanes] = done
         return True
 
-    def awaited(self, grid: Grid, lanes: Array) -> str:
+    def awaited_barrier(self, grid: Grid, lanes: Array) -> MBarrier | None:
         addresses = self.barrier.addresses(grid.registers, lanes[:1])
         locations, _ = grid.spaces.try_locate(lanes[:1], self.barrier.space, addresses, BYTES)
-        if (barrier := grid.mbarriers.get(int(locations[0]))) is None:
+        return grid.mbarriers.get(int(locations[0]))
+
+    def awaited(self, grid: Grid, lanes: Array) -> str:
+        if (barrier := self.awaited_barrier(grid, lanes)) is None:
             return "for an mbarrier"
         return f"for phase {barrier.phase} of {barrier.describe(grid)}, where {barrier.shortfall()}"

@@ -22,7 +22,8 @@ ALIGNED_HELP = "every thread of the warp must execute this very instruction: mak
 
 
 def lane_bits(lanes: Array) -> Array:
-    return 1 << lanes % WARP
+    bits: Array = 1 << lanes % WARP
+    return bits
 
 
 def warp_bits(flags: Array) -> Array:
@@ -81,6 +82,8 @@ class Exchange(Collective):
         self.sources = [s.source(*pair) for pair in zip(flat, operation.sources, strict=True)]
         self.results = [s.result(*pair) for pair in zip(scalars(first), operation.results, strict=True)]
         self.needs_all_lanes = s.effects.is_aligned
+        if s.instruction.opcode == "vote" and s.has("all", "any"):
+            self.neutral_vote = s.has("all")
         self.mask = None if self.needs_all_lanes else s.control(len(rest))
 
     def perform(self, grid: Grid, lanes: Array, teams: list[Array]) -> None:
@@ -130,7 +133,7 @@ class Meetings:
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        self._masks = np.zeros(grid.size, np.int64)
+        self.masks = np.zeros(grid.size, np.int64)
         self._waiting: dict[int, Array] = {}
         self._first_copy: dict[str, int] = {}
 
@@ -142,7 +145,7 @@ class Meetings:
         if (unnamed := masks & lane_bits(lanes) == 0).any():
             deed = f"executes `{op.text}` with a mask that leaves it out"
             raise grid.fault("divergent-warp", deed, op, lanes[unnamed], "name every thread that takes part")
-        self._masks[lanes] = masks
+        self.masks[lanes] = masks
         place = op.pc if op.mask is None else self._first_copy.setdefault(op.text, op.pc)
         add_lanes(self._waiting, place, lanes)
         self._meet(place)
@@ -155,10 +158,10 @@ class Meetings:
     def _meet(self, place: int) -> None:
         grid, lanes = self.grid, self._waiting.pop(place)
         op = cast(Collective, grid.program.code[place])
-        keys = lanes // WARP << WARP | self._masks[lanes]
+        keys = lanes // WARP << WARP | self.masks[lanes]
         order = np.argsort(keys, kind="stable")
         lanes, starts = lanes[order], run_starts(keys[order])
-        expected = self._masks[lanes[starts]] & warp_bits(grid.alive)[lanes[starts] // WARP]
+        expected = self.masks[lanes[starts]] & warp_bits(grid.alive)[lanes[starts] // WARP]
         if op.needs_all_lanes and (partial := expected != FULL).any():
             deed = f"executes `{op.text}`, which only part of its warp reaches"
             raise grid.fault("divergent-warp", deed, op, lanes[starts[partial]], ALIGNED_HELP)
