@@ -10,7 +10,7 @@ from ptxgen.lint.steps import Register, Step, steps_of
 
 _WAITS = ("mbarrier.try_wait", "mbarrier.test_wait")
 _MAX_STEPS = 64
-_ANY_VALUE = 12345  # stands for an expected value that is not known
+ANY_VALUE = 12345  # stands for an expected value that is not known
 
 Values = dict[Register, int]
 
@@ -25,12 +25,12 @@ class Ending(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """An ending may be unknown. Its values are made up unless the attempt `is_concrete`."""
+    """An ending may be unknown. `made_up` is the register, if any, that was given `ANY_VALUE`."""
 
     step: Step
     success: Ending | None
     failure: Ending | None
-    is_concrete: bool
+    made_up: Register | None
 
 
 def attempts_in(snippet: Snippet) -> Iterator[Attempt]:
@@ -40,12 +40,13 @@ def attempts_in(snippet: Snippet) -> Iterator[Attempt]:
     for index, step in enumerate(steps):
         if outcomes := _outcomes(snippet, step):
             success, failure = (_follow(snippet, steps, index, values) for values in outcomes)
-            yield Attempt(step, success, failure, _ANY_VALUE not in outcomes[0].values())
+            made_up = step.sources[1] if ANY_VALUE in outcomes[0].values() else None
+            yield Attempt(step, success, failure, made_up)
 
 
 def _outcomes(snippet: Snippet, step: Step) -> tuple[Values, Values] | None:
     """What the registers hold after a success, and after a failure."""
-    if len(step.writes) != 1:
+    if len(step.writes) != 1 or not step.sources:
         return None
     (result,) = step.writes
     if step.effects.name in _WAITS:
@@ -56,7 +57,7 @@ def _outcomes(snippet: Snippet, step: Step) -> tuple[Values, Values] | None:
     register = step.sources[1]
     if (expected is not None and expected == fresh) or (register is not None and register == step.sources[2]):
         return None  # a swap that changes nothing is a load
-    expected = _ANY_VALUE if expected is None else expected
+    expected = ANY_VALUE if expected is None else expected
     before = {} if register is None else {register: expected}
     return {**before, result: expected}, {**before, result: expected + 1}
 

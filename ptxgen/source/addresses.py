@@ -48,6 +48,7 @@ class _Tracer:
         self.results = results
         self.steps = 0
         self.needs_caller = False
+        self.arguments: dict[tuple[Function, int], tuple[Node, Context]] = {}
 
     def kind(self, node: Node, context: Context) -> AddressKind | None:
         self.steps += 1
@@ -62,7 +63,14 @@ class _Tracer:
         if kind == "unary" and text == "&":
             return self._address_of(children[0], context)
         if kind == "call":
-            return _CONVERSIONS.get(text.rpartition("::")[2]) or self._returned(node, context)
+            converted = _CONVERSIONS.get(text.rpartition("::")[2])
+            if (
+                converted == "shared offset"
+                and children
+                and self.kind(children[0], context) == "global pointer"
+            ):
+                return "global pointer"  # which no conversion makes an address in shared memory
+            return converted or self._returned(node, context)
         return self._held(text, context) if kind == "name" else None
 
     def _address_of(self, node: Node, context: Context) -> AddressKind | None:
@@ -102,13 +110,17 @@ class _Tracer:
         if declared.role == "parameter" and function.is_kernel:
             ctype = type_of(program, name, context.offset)
             return "global pointer" if ctype and ctype.kind == "pointer" else None
+        if declared.role == "parameter" and (argument := self.arguments.get((function, declared.position))):
+            return self.kind(*argument)
         self.needs_caller |= declared.role == "parameter" and not context.chain
         source = program.origin_of(declared, context)
         return self.kind(*source) if source else None
 
     def _returned(self, call: Node, context: Context) -> AddressKind | None:
-        """Of a function of the file that converts its argument."""
+        """What a function of the file makes of its arguments."""
         functions = self.program.calls.named(call.text.partition("<")[0])[:8]
+        for function in functions:
+            self.arguments |= {(function, n): (argument, context) for n, argument in enumerate(call.children)}
         kinds = {
             self.kind(self.program.parse(result[1], result.start()), Context(result.start()))
             for function in functions

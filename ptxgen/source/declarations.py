@@ -20,7 +20,9 @@ _MAX_CANDIDATES = 256
 _ATTRIBUTE = r"(?:decltype|alignas|__align__|__attribute__)\s*+\((?:[^()]|\([^()]*+\))*+\)"
 _WORD = rf"{_ATTRIBUTE}|(?:::)?[A-Za-z_](?:\w++|::)*+(?:\s*+<[^;{{}}=]{{0,200}}?>(?:::\w++)*+)?"
 _SPELLING = rf"(?P<spelling>(?:(?:{_WORD})(?:[\s*&]++|(?<=[>)]))){{1,12}}?)"
-_DECLARATOR = r"(?P<name>[A-Za-z_]\w*+)\s*+(?P<extents>(?:\[[^\]]{0,200}+\]\s*+)*+)"
+_DECLARATOR = (
+    r"(?!alignas\b|__\w+__\s*+\()(?P<name>[A-Za-z_]\w*+)\s*+(?P<extents>(?:\[[^\]]{0,200}+\]\s*+)*+)"
+)
 _START = r"[;{}:(](?:(?<=[;{}])|(?<=[^:]:)(?!:)|(?<=\bfor\()|(?<=\bfor \()|(?<=\bif\()|(?<=\bif \())"
 _STATEMENT = re.compile(rf"{_START}\s*+{_SPELLING}{_DECLARATOR}(?=[=;,{{(]|:(?!:))")
 _PARAMETER = re.compile(rf"{_SPELLING}{_DECLARATOR}(?:=(?P<value>.*))?", re.S)

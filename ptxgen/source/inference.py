@@ -78,6 +78,8 @@ class _Inference:
             return _BUILTINS.get(text) or self._result(text)
         if kind == "member" and children[0].text in THREAD_VARIABLES:
             return UNSIGNED
+        if kind == "member" and (ctype := self._field(children[0], text, offset)):
+            return ctype
         return _combined(node, [self.of(child, offset) for child in children])
 
     def _variable(self, name: str, offset: int) -> CType | None:
@@ -90,6 +92,13 @@ class _Inference:
         for _ in range(declared.extents.count("[")):
             ctype = pointer_to(ctype)
         return ctype
+
+    def _field(self, owner: Node, name: str, offset: int) -> CType | None:
+        """Of a struct of the file, through a variable or a pointer."""
+        variable = owner.children[0] if owner.text == "*" and owner.kind == "unary" else owner
+        declared = self.program.declarations.find(variable.text, offset) if variable.kind == "name" else None
+        struct = undecorated(declared.spelling).rstrip("* ") if declared else ""
+        return self._variable(f"{struct}::{name}", offset) if struct.isidentifier() else None
 
     def _spelled(self, spelling: str, offset: int) -> CType | None:
         if ctype := plain_type(spelling):

@@ -13,6 +13,8 @@ from ptxgen.source.program import Context, Program
 
 _MAX_WRAPPERS = 3
 _MAX_CALLS = 64
+_MAX_SPIN = 2000
+_COPY = re.compile(r"\b(\w++)\s*+=(?!=)([^;]{1,200}+);")
 _RETURN = re.compile(r"\breturn\b([^;]{0,400}+);")
 _ASM = re.compile(r"\b(?:__)?asm[^;]*+;")
 _CALL = re.compile(r"\b(\w++)\s*+(?:<[^;(){}]{0,200}>\s*+)?\(")
@@ -30,7 +32,8 @@ _ASSIGNMENT = re.compile(r"\b(\w++)\s*+=(?!=)\s*+(?:\([\w\s]++\)\s*+)?(?:\w++::)
 class Result(NamedTuple):
     """A statement's result as the C++ at an offset spells it, and the names that its inputs are made of.
 
-    `values` are what it holds in each case that is of interest.
+    `values` are what it holds in each case that is of interest. They suppose that the C++ expression in
+    `expected` has the value beside it.
     """
 
     offset: int
@@ -38,16 +41,25 @@ class Result(NamedTuple):
     inputs: frozenset[str]
     values: tuple[int | None, ...] = ()
     chain: Chain = ()
+    expected: tuple[str, int] | None = None
 
     def is_in(self, text: str) -> bool:
-        return bool(self._pattern.search(text))
+        return bool(_spelled(self.spelling).search(text))
 
     def put_into(self, text: str, value: int | None) -> str:
-        return text if value is None else self._pattern.sub(f"({value})", text)
+        if value is None:
+            return text
+        text = _spelled(self.spelling).sub(f"({value})", text)
+        return _spelled(self.expected[0]).sub(f"({self.expected[1]})", text) if self.expected else text
 
-    @property
-    def _pattern(self) -> re.Pattern[str]:
-        return re.compile(rf"(?:\w+(?:::|\.|->))*(?<!\w){re.escape(self.spelling)}(?!\w)")
+    def through(self, program: Program, name: str, expression: str, offset: int) -> Result:
+        """The value of an expression of the result, under another name."""
+        values = (program.value(self.put_into(expression, value), Context(offset)) for value in self.values)
+        return self._replace(spelling=name, values=tuple(values))
+
+
+def _spelled(text: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w.])(?:\w++(?:::|\.|->))*{re.escape(text)}(?!\w)")
 
 
 class Poll(NamedTuple):
@@ -82,7 +94,7 @@ class Poll(NamedTuple):
             if _MEMBER_CALL.search(" ".join(site.arguments)):  # as an iterator's `next()` is
                 return False
             text = text.replace(self.program.text[site.offset : site.end], "")
-        text = _ASM.sub(";", text)
+        text = re.sub(rf"\b{re.escape(result.spelling)}\[", "", _ASM.sub(";", text))
         calls = (name for name in _CALL.findall(text) if not (despite_fences and _FENCE.fullmatch(name)))
         return all(map(_IDLE.fullmatch, calls)) and not _ACCESS.search(text)
 
@@ -90,12 +102,23 @@ class Poll(NamedTuple):
 def polls(program: Program, result: Result) -> Iterator[Poll]:
     """The loops whose end depends on the result while its inputs stay the same, also around wrappers."""
     loop = _innermost_loop(program, result.offset)
-    if loop and (tests := _exit_tests(program, loop, result)):
-        if not _changes(program, loop, result.inputs):
-            yield Poll(program, loop, result, tests)
-    elif len(result.chain) < _MAX_WRAPPERS:
+    for named in (result, *_copies(program, loop, result)) if loop else ():
+        if loop and (tests := _exit_tests(program, loop, named)):
+            if not _changes(program, loop, result.inputs):
+                yield Poll(program, loop, named, tests)
+            return
+    if len(result.chain) < _MAX_WRAPPERS:
         for outer in _at_callers(program, result):
             yield from polls(program, outer)
+
+
+def _copies(program: Program, loop: Control, result: Result) -> Iterator[Result]:
+    """As `done` is after `done = seen == 1;`."""
+    for copy in _COPY.finditer(program.text, result.offset, min(loop.end, result.offset + _MAX_SPIN)):
+        if result.is_in(copy[2]) and copy[1] not in IDENTIFIER.findall(copy[2]):
+            others = set(IDENTIFIER.findall(result.put_into(copy[2], 0)))
+            if not _changes(program, loop, others):
+                yield result.through(program, copy[1], copy[2], copy.start())
 
 
 def _innermost_loop(program: Program, offset: int) -> Control | None:
@@ -104,7 +127,11 @@ def _innermost_loop(program: Program, offset: int) -> Control | None:
 
 
 def _changes(program: Program, loop: Control, names: frozenset[str] | set[str]) -> bool:
-    return any(program.writes(name, loop) for name in names)
+    declarations = ((name, program.declarations.find(name, loop.start)) for name in names)
+    # A shared variable is among a statement's inputs for its address.
+    return any(
+        program.writes(name, loop) for name, d in declarations if not (d and "__shared__" in d.spelling)
+    )
 
 
 def _exit_tests(program: Program, loop: Control, result: Result) -> list[tuple[Control, bool]]:
@@ -127,17 +154,21 @@ def _at_callers(program: Program, result: Result) -> Iterator[Result]:
     returned = _RETURN.findall(program.text, function.start, function.end)
     if not is_reference and not (len(returned) == 1 and result.is_in(returned[0])):
         return
-    values = result.values
-    if not is_reference:
-        texts = (result.put_into(returned[0], value) for value in values)
-        values = tuple(program.value(text, Context(function.end - 1)) for text in texts)
+    values = (
+        result.values if is_reference else result.through(program, "", returned[0], function.end - 1).values
+    )
     inputs = _made_of(program, result)
     for site in sites[:_MAX_CALLS]:
         spelling = site.argument(parameter) if parameter and is_reference else _spelling_at(program, site)
         names = (
             name for given in inputs for name in IDENTIFIER.findall(_argument(program, result, given, site))
         )
-        yield Result(site.offset, spelling or "", frozenset(names), values, (*result.chain, site))
+        expected = result.expected and (
+            _argument(program, result, result.expected[0], site),
+            result.expected[1],
+        )
+        if spelling and (not expected or expected[0]):
+            yield Result(site.offset, spelling, frozenset(names), values, (*result.chain, site), expected)
 
 
 def _made_of(program: Program, result: Result) -> set[str]:

@@ -83,6 +83,8 @@ class Program:
 
     def _is_write(self, name: str, offset: int) -> bool:
         end, before = offset + len(name), self.text[max(offset - 160, 0) : offset]
+        if self.text.startswith(("[", "->"), end) and not before.endswith(("++", "--")):
+            return False  # what it points to, not the name
         if _ASSIGNED_AFTER.match(self.text, end) or _ASSIGNED_BEFORE.search(before):
             return True
         call = _ARGUMENT_END.match(self.text, end) and _ARGUMENT_OF.search(before)

@@ -28,9 +28,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ptxgen.diagnostics import Note
-from ptxgen.lint.attempts import Attempt, Ending, attempts_in
+from ptxgen.lint.attempts import ANY_VALUE, Attempt, Ending, attempts_in
 from ptxgen.lint.rule import Finding, rule
 from ptxgen.lint.snippet import InlineSnippet, Snippet
+from ptxgen.ptx.effects import leaves
 from ptxgen.source.lexer import IDENTIFIER
 from ptxgen.source.polling import Poll, Result, polls
 
@@ -70,12 +71,16 @@ def _inverted_loops(
     snippet: InlineSnippet, attempt: Attempt, success: Ending, failure: Ending
 ) -> Iterator[Poll]:
     asm = snippet.asm
-    inputs = frozenset(name for operand in asm.inputs for name in IDENTIFIER.findall(operand.expression))
-    for output in asm.outputs if attempt.is_concrete else ():
+    is_swap = attempt.step.instruction.opcode == "atom"
+    # A swap is tried again with fresh values, at the same address.
+    address = map(snippet.operand, leaves(attempt.step.instruction.operands[1]))
+    fixed = [operand for operand in address if operand] if is_swap else asm.inputs
+    inputs = frozenset(name for operand in fixed for name in IDENTIFIER.findall(operand.expression))
+    expected = next(((o.expression, ANY_VALUE) for o in asm.inputs if o.index == attempt.made_up), None)
+    for output in asm.outputs if expected or attempt.made_up is None else ():
         values = success.values.get(output.index), failure.values.get(output.index)
-        for poll in polls(asm.program, Result(asm.offset, output.expression, inputs, values)):
-            is_inverted = (
-                None not in poll.result.values and poll.leaves(_FAILURE) and not poll.leaves(_SUCCESS)
-            )
+        for poll in polls(asm.program, Result(asm.offset, output.expression, inputs, values, (), expected)):
+            is_known = None not in poll.result.values
+            is_inverted = is_known and poll.leaves(_FAILURE) and not poll.leaves(_SUCCESS)
             if is_inverted and poll.only_waits(despite_fences=True):
                 yield poll

@@ -8,9 +8,10 @@ __device__ size_t offset(const void* p) { return __cvta_generic_to_shared(p); }
 __device__ size_t by_asm(const void* p) {
   size_t o; asm("cvta.to.shared.u64 %0, %1;" : "=l"(o) : "l"(p)); return o;
 }
+__device__ size_t bits(const void* p) { return (size_t)p; }
 __device__ void wrapped(size_t at) { LD(".shared::cta", at) }
 __global__ void k(int* g) {
-  __shared__ int tile[8][8], cell;
+  __shared__ alignas(16) int tile[8][8], cell;
   __shared__ int* slots[2];
   extern __shared__ char heap[];
 """
@@ -24,6 +25,8 @@ __global__ void k(int* g) {
         ('int* p = reinterpret_cast<int*>(heap + 16); LD(".shared", p + i)', "warning"),
         ('uint32_t a = (uint32_t)(uintptr_t)tile; a += 4; LD(".shared", a)', "warning"),
         ("wrapped((size_t)&cell);", "warning"),
+        ('LD(".shared", bits(tile))', "warning"),
+        ('LD(".shared", offset(g))', "error"),
         ('LD(".shared", g + 1)', "error"),
         ('LD("", __cvta_generic_to_shared(tile) + 4 * i)', "error"),
         ('auto a = offset(tile); LD("", a)', "error"),

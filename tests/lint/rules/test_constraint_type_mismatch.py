@@ -7,12 +7,14 @@ from ptxgen.worker import Worker
 from tests.lint.cases import findings
 
 RULE = "constraint-type-mismatch"
-HEAD = """using Wide = unsigned long long;
+HEAD = """struct Pair { short a; double b; };
+using Wide = unsigned long long;
 template <class T> __device__ float half_of(T x) { return x / 2; }
 __device__ void f(bool b, char c, short h, int i, Wide w, float x, double d,
                   const int* p, float2 v, uint4* q) {
   unsigned a[2] = {}, u = 0, *pu = a;
   auto copy = x;
+  Pair pair = {}, *to_pair = &pair;
 """
 EXPRESSIONS = [
     *(
@@ -49,6 +51,7 @@ EXPRESSIONS = [
         "1.0",
     ),
     *("1.f", "1ull", "0xffffffff", "4294967295", "sizeof(int)", "threadIdx.x", "__cvta_generic_to_shared(p)"),
+    *("pair.a", "to_pair->b"),
     *("half_of(i)", "(unsigned)__cvta_generic_to_shared(p)", "__float_as_uint(x)"),
 ]
 

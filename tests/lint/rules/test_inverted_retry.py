@@ -16,7 +16,12 @@ __device__ int lock(int* p) {
   asm volatile("atom.acquire.gpu.cas.b32 %0, [%1], 0, 1;" : "=r"(old) : "l"(p) : "memory");
   return old;
 }
-__global__ void k(unsigned bar, int* p) { bool ok; int n = 0;
+__device__ int swap(int* p, int from, int to) {
+  int old;
+  asm volatile("atom.cas.b32 %0, [%1], %2, %3;" : "=r"(old) : "l"(p), "r"(from), "r"(to) : "memory");
+  return old;
+}
+__global__ void k(unsigned bar, int* p) { bool ok; int n = 0, seen = *p; __shared__ long gate;
 """
 
 
@@ -65,6 +70,8 @@ def test_a_ptx_loop_is_quiet(text):
         "for (;;) { if (!ready(bar, 0)) break; }",
         "while (lock(p) == 0) {}",
         "while (!lock(p));",
+        "while (ready(__cvta_generic_to_shared(&gate), 0)) {}",
+        "do { n = seen; seen = swap(p, n, n * 2); } while (seen == n);",
     ],
 )
 def test_a_cpp_loop_fires(body):
@@ -81,6 +88,7 @@ def test_a_cpp_loop_fires(body):
         "for (int i = 0; i < 9; ++i) { if (!ready(bar, 0)) return; p[i] = 1; }",
         "if (!ready(bar, 0)) return;",
         "while (lock(p) != 0) {}",
+        "do { n = seen; seen = swap(p, n, n * 2); } while (seen != n);",
     ],
 )
 def test_a_cpp_loop_is_quiet(body):

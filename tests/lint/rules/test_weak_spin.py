@@ -21,6 +21,8 @@ IN_PTX = 'asm volatile("{{ .reg .pred q; .reg .b32 t; L: {} setp.eq.u32 q, t, 0;
         'for (;;) { LD("") if (v) break; }',
         'while (true) { LD(".global") if (v > 2) { return; } if (++n > 99) __trap(); }',
         "while (weak(p) == 0) {}",
+        "while (weak(&p[blockIdx.x]) != n) __nanosleep(32);",
+        'bool done = false; while (!done) { LD(".global") done = v == 1; }',
         "while (weak(p + 1) < 4 && ++n < 1000);",
         "while ((v = weak(p)) == 0) {}",
         "do v = twice(p); while (v == 0);",
