@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import jinja2
@@ -70,11 +70,18 @@ def _chart(timeline: Timeline) -> _Chart:
     by_warp: dict[str, list[Event]] = defaultdict(list, {warp: [] for warp in timeline.warps})
     for event in sorted(timeline.events, key=lambda event: (event.start, -event.end)):
         by_warp[event.warp].append(event)
-    rows = {warp: _stacked(events, column_of) for warp, events in by_warp.items()}
+    rows = {warp: _row(events, column_of) for warp, events in by_warp.items()}
     return _Chart(timeline, max(len(times), 1), rows)
 
 
-def _stacked(events: Iterable[Event], column_of: Mapping[int, int]) -> list[_Mark]:
+def _row(events: Sequence[Event], column_of: Mapping[int, int]) -> list[_Mark]:
+    """What the warp does, and below it the copies that it has in flight."""
+    own = _stacked((event for event in events if event.kind != "copy"), column_of, top=0)
+    below = max((mark.track + 1 for mark in own), default=0)
+    return own + _stacked((event for event in events if event.kind == "copy"), column_of, top=below)
+
+
+def _stacked(events: Iterable[Event], column_of: Mapping[int, int], top: int) -> list[_Mark]:
     """Put each event on the first track that is free, or else on the one that has been in use longest."""
     free_from = [0] * _MOST_TRACKS
     marks = []
@@ -83,5 +90,5 @@ def _stacked(events: Iterable[Event], column_of: Mapping[int, int]) -> list[_Mar
         track = min(range(_MOST_TRACKS), key=lambda track: max(free_from[track], first))
         columns = max(last - first, 1)
         free_from[track] = first + columns
-        marks.append(_Mark(event, first, columns, track))
+        marks.append(_Mark(event, first, columns, top + track))
     return marks
