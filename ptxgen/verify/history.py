@@ -59,6 +59,7 @@ class History:
     def __init__(self, ordering: Ordering) -> None:
         self.ordering, self.clocks, self.memory = ordering, ordering.clocks, ordering.machine.memory
         self.rows, self.count = np.zeros(64, _ROW), 1
+        self.rows["resolved"][0] = True  # the null row, which releases nothing
         self.sightings: list[Array] = []  # stamps of reads over the rows that they took, for `fence.sc`
         self._top = self.memory.top
         self._heads: dict[int, Array] = {}

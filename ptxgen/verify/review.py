@@ -40,6 +40,7 @@ class Review:
         )
         self.candidates, self.rows = Candidates(polls.history, polls.episodes), polls.history.rows
         self.faults: list[OrderFault] = []
+        self.stale_readers: set[Op] = set()
 
     def run(self) -> None:
         seeded = np.zeros(self.history.count, bool)
@@ -122,6 +123,7 @@ class _EpisodeReview:
         self._check_knowledge()
         for at in np.flatnonzero(self.differs & self.found["outdated"] & ~self.rejected)[:1].tolist():
             self.review.faults.append(self._stale_read(at))
+            self.review.stale_readers.update(step.op for step in self.episode.columns)
 
     def _note_values(self) -> None:
         flow, varies = self.episode.grid.loaded.flow, self.is_other | self.vague[self.found["read"]]

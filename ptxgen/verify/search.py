@@ -24,8 +24,8 @@ from ptxgen.verify.trials import Trial, Trials
 _PRESSED_DOUBTS = 3
 _RANDOM_SCHEDULES = 3
 _FENCE_ORDERS = 16
-# With more writes than this to the contested scalars, even a single exact run takes too long.
-_MAX_CONTESTED_WRITES = 2048
+# With more accesses than this to the contested scalars, even a single exact run takes too long.
+_MAX_CONTESTED_ACCESSES = 600
 # If one run's choices multiply to this many times the budget, there is no trying them all: a few are sampled.
 _HOPELESS = 100
 _SAMPLES = 8
@@ -115,7 +115,7 @@ class Search:
         )
         while (
             not self._trials.are_spent
-            and np.isin(first.strong_writes, list(contested)).sum() <= _MAX_CONTESTED_WRITES
+            and np.isin(first.strong_accesses, list(contested)).sum() <= _MAX_CONTESTED_ACCESSES
         ):
             trial = self._try(Schedule(contested=contested, script=script))
             if trial.stop:

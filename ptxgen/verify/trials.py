@@ -28,6 +28,9 @@ from ptxgen.verify.review import Review
 from ptxgen.verify.taint import Taint
 from ptxgen.verify.timeline import Timeline
 
+# Further schedules are slow, so none is begun once this fraction of the step budget is used.
+_SEARCH_SHARE = 10
+
 
 @dataclass
 class Trial:
@@ -47,7 +50,7 @@ class Trial:
     unexplored: Op | None = None
     assumptions: tuple[str, ...] = ()
     has_sequential_fences: bool = False
-    strong_writes: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    strong_accesses: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     output: str = ""
     timeline: Timeline | None = None
 
@@ -89,7 +92,7 @@ class Trials:
 
     @property
     def are_spent(self) -> bool:
-        return self.count >= self.budgets.schedules or self.steps >= self.budgets.steps
+        return self.count >= self.budgets.schedules or self.steps >= self.budgets.steps // _SEARCH_SHARE
 
     def run(self, schedule: Schedule) -> Trial:
         self.count += 1
@@ -145,7 +148,8 @@ def _conclude(trial: Trial, monitor: Monitor) -> None:
     trial.unexplored = monitor.writes.unexplored
     trial.has_sequential_fences = monitor.fences.in_several_threads
     rows = monitor.history.rows[: monitor.history.count]
-    trial.strong_writes = rows["location"][rows["depth"] > 0]
+    reads = (episode.reads["newest"] for episode in monitor.polls.episodes)
+    trial.strong_accesses = rows["location"][np.concatenate((np.flatnonzero(rows["depth"]), *reads))]
     trial.timeline = monitor.recorder.finish(trial.fault) if monitor.recorder else None
 
 
@@ -153,14 +157,17 @@ def _review(trial: Trial, monitor: Monitor) -> None:
     review = Review(monitor.polls)
     with np.errstate(all="ignore"):
         review.run()
-    is_stale = trial.fault is None and bool(review.faults)
     trial.fault = trial.fault or next(iter(review.faults), monitor.accesses.unwritten)
     harmless = _weigh_doubts(trial, monitor)
     trial.assumptions = tuple(assumptions(monitor, harmless))
     # A read that could see several writes learns the least of any. An order may be absent only for that.
     rows = monitor.history.rows[: monitor.history.count]
-    doubted = rows[np.isin(rows["location"], list(trial.locations))]
-    learnt_less = doubted["own"][:, :EXECUTED].any() if is_stale else len(doubted) > 0
+    learnt_less = bool(trial.locations)
+    if trial.fault in review.faults:  # a stale value is doubted for that very reason
+        others = [
+            at for doubt, _ in trial.doubts if doubt.op not in review.stale_readers for at in doubt.locations
+        ]
+        learnt_less = bool(rows["own"][np.isin(rows["location"], others), :EXECUTED].any())
     trial.is_witness = trial.fault is not None and not (trial.rests_on_order and learnt_less)
 
 

@@ -1,0 +1,65 @@
+"""Time and memory of `ptxgen verify`, as a whole command with an empty cache. Needs no GPU.
+
+python benchmarks/verify.py
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+HERE = Path(__file__).parent
+KERNELS = HERE.parent / "tests/verify/kernels"
+REPEATS = 3
+TILE_BYTES = 16384
+
+
+def kernel_case(name: str, bug: int) -> list[str]:
+    """A test kernel's first line holds its launch."""
+    path = KERNELS / f"{name}.cu"
+    return [str(path), f"-DBUG={bug}", *path.read_text().splitlines()[0].partition(":")[2].split()]
+
+
+def ring_case(tiles: int) -> list[str]:
+    data = f"--arg=buffer:{tiles * TILE_BYTES}"
+    launch = ["--grid=1", "--block=384", f"--smem={4 * TILE_BYTES}", data, data, f"--arg={tiles}"]
+    return [str(HERE / "ring.cu"), f"-I{KERNELS}", *launch]
+
+
+CASES = {
+    "cp.async pipeline": kernel_case("copy_stages", 0),
+    "the same, wrong group count": kernel_case("copy_stages", 1),
+    "torn vector": kernel_case("torn", 1),
+    "overtaken parity wait": kernel_case("phases", 1),
+    "arrivals that run ahead": kernel_case("phases", 2),
+    **{f"384-thread ring, {tiles} tiles": ring_case(tiles) for tiles in (32, 320, 3200)},
+}
+
+
+def measure(words: list[str]) -> tuple[str, float, float, float]:
+    """The verdict, seconds by the clock and of CPU, and the peak MiB of the largest process."""
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, "-m", "ptxgen", "verify", *words, "--format=json"]
+        start = time.perf_counter()
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, env=os.environ | {"PTXGEN_CACHE_DIR": cache}
+        ) as child:
+            verdict = json.load(child.stdout)["verdict"]
+            _, _, usage = os.wait4(child.pid, 0)
+        return verdict, time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    print(f"medians of {REPEATS} runs on {os.cpu_count()} cores, compilation included")
+    for name, words in CASES.items():
+        verdicts, *figures = zip(*(measure(words) for _ in range(REPEATS)), strict=True)
+        wall, cpu, memory = map(statistics.median, figures)
+        print(f"{name:32} {verdicts[0]:9} {wall:6.2f} s  {cpu:6.2f} s of CPU  {memory:5.0f} MiB", flush=True)
+
+
+if __name__ == "__main__":
+    main()
