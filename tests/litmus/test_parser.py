@@ -113,6 +113,6 @@ def test_a_verdict_outlives_the_list_of_outcomes():
 @given(st.integers(70, len(SPINLOCK)), st.integers(0, 12), st.sampled_from(["", *';|:,"(r0-\x1b', "LC0:"]))
 def test_a_damaged_file_is_decided_or_refused(start, length, insert):
     with contextlib.suppress(InputError):
-        decision = decide(parse_litmus(SPINLOCK[:start] + insert + SPINLOCK[start + length :]))
+        decision = decide(parse_litmus(SPINLOCK[:start] + insert + SPINLOCK[start + length :]), unroll=0)
         assert to_dot(decision).startswith("digraph")
         assert report.to_json(decision)["holds"] is decision.holds
