@@ -285,15 +285,23 @@ __device__ __forceinline__ uint4 load_line(const char* from) {
   return split(low, high);
 }
 
+// The tag is mixed with the data, so that testing it takes all four words. Where some are unused,
+// ptxas may split a .b128 load into narrower ones, and the line can tear.
+__device__ __forceinline__ uint4 sealed(unsigned x, unsigned y, unsigned z, unsigned tag) {
+  return {x, y, z, x ^ y ^ z ^ tag};
+}
+
 __device__ __forceinline__ bool has_tag(uint4 line, unsigned tag) {
-  return line.w == tag;
+  return (line.x ^ line.y ^ line.z ^ line.w) == tag;
 }
 
 __device__ __forceinline__ uint4 make_line(const Tile& tile, unsigned line, unsigned tag) {
-  if (line < vectors) return {tile.vector[line].x, tile.vector[line].y, tile.vector[line].z, tag};
+  if (line < vectors) {
+    return sealed(tile.vector[line].x, tile.vector[line].y, tile.vector[line].z, tag);
+  }
   const unsigned first = 3 * (line - vectors);
   const auto fourth = [&](unsigned v) { return v < vectors ? tile.vector[v].w : 0; };
-  return {fourth(first), fourth(first + 1), fourth(first + 2), tag};
+  return sealed(fourth(first), fourth(first + 1), fourth(first + 2), tag);
 }
 
 __device__ __forceinline__ uint4 make_vector(const uint4 (&line)[lines], unsigned v) {

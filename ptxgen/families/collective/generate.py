@@ -15,7 +15,7 @@ from ptxgen.gen.environment import render_point
 from ptxgen.gen.parameters import Point, Refusal
 from ptxgen.ptx.builder import supports
 
-MOST_COMPILED_STEPS = 512
+MOST_COMPILED_STEPS = 256
 _CONSTANT_BYTES = 60 << 10
 _PACKED = {"sum": "add.rn", "prod": "mul.rn", "max": "max", "min": "min"}
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from ptxgen.families.collective.plan import Plan
 from ptxgen.families.collective.program import Flag, Operation, Program
@@ -14,11 +16,13 @@ from ptxgen.msccl.model import Chunk
 _BUFFERS = {"i": "input", "o": "output", "s": "scratch"}
 _MEMBERS_NAMED = 8
 _COLUMNS = 92
+# A longer run of like steps becomes a loop, because compile time grows faster than the code.
+_LONGEST_UNROLLED = 8
 
 
 @dataclass(frozen=True)
 class Role:
-    """Each of `calls` is the C++ statement for one step."""
+    """Each of `calls` is the C++ statement for one step, or for a loop over like steps."""
 
     members: str
     chunks_out: int
@@ -35,23 +39,50 @@ def specialize(plan: Plan) -> tuple[list[Role], list[list[int]]]:
     rows: dict[tuple[int, int], list[int]] = {}
     for number, members in enumerate(groups.values()):
         table = _Table([[number, *program.to, *program.source] for program in members])
-        steps = zip(*(program.operations for program in members), strict=True)
-        calls = [table.call(position, alike) for position, alike in enumerate(steps)]
+        calls = list(table.statements(list(zip(*(program.operations for program in members), strict=True))))
         traffic = members[0].chunks(Flag.SENDS), members[0].chunks(Flag.RECEIVES)
         roles.append(Role(_name(members), *traffic, calls))
         rows.update(zip(((program.rank, program.block) for program in members), table.rows, strict=True))
     return roles, padded([rows[place] for place in sorted(rows)])
 
 
+def _chunks(operation: Operation) -> list[Chunk]:
+    return [*operation.sources, operation.destination] if operation.destination else operation.sources
+
+
+def _offsets(operation: Operation) -> list[int]:
+    return [chunk.offset for chunk in _chunks(operation)]
+
+
 def _shape(operation: Operation) -> Hashable:
-    buffers = [chunk and chunk.buffer for chunk in (operation.destination, *operation.sources)]
-    return operation.flags, operation.count, len(operation.waits), *buffers
+    return (
+        operation.flags,
+        operation.count,
+        len(operation.waits),
+        *(chunk.buffer for chunk in _chunks(operation)),
+    )
 
 
 def _name(members: list[Program]) -> str:
     names = ", ".join(f"{program.rank}.{program.block}" for program in members[:_MEMBERS_NAMED])
     others = f" and {len(members) - _MEMBERS_NAMED} more" if len(members) > _MEMBERS_NAMED else ""
     return f"Rank and block {names}{others}."
+
+
+def _step(number: str, model: Operation, waits: str, offsets: list[str]) -> str:
+    """The call for an operation. `waits` and `offsets` are the C++ for where its operands are found."""
+    chunks = [
+        f"at({_BUFFERS[chunk.buffer]}, {offset})"
+        for chunk, offset in zip(_chunks(model), offsets, strict=True)
+    ]
+    destination = chunks.pop() if model.destination else "{}"
+    if chunks:
+        chunks[0] = "all({" + chunks[0]
+        chunks[-1] += "})"
+    flags = " | ".join(str(flag.name).lower() for flag in model.flags) or "0"
+    wait_list = f"{{{waits}, {len(model.waits)}}}" if model.waits else "{}"
+    arguments = ["block", number, flags, str(model.count), wait_list, *(chunks or ["{}"]), destination]
+    return _statement("step<F>(", arguments)
 
 
 def _statement(opening: str, arguments: list[str]) -> str:
@@ -72,27 +103,41 @@ class _Table:
     def __init__(self, rows: list[list[int]]) -> None:
         self.rows = rows
 
-    def call(self, position: int, alike: Sequence[Operation]) -> str:
-        model = alike[0]
-        flags = " | ".join(str(flag.name).lower() for flag in model.flags) or "0"
-        waits = f"{{row + {self._append([wait_words(op) for op in alike])}, {len(model.waits)}}}"
-        sources = [self._chunk(chunks) for chunks in zip(*(op.sources for op in alike), strict=True)]
-        if sources:
-            sources[0] = "all({" + sources[0]
-            sources[-1] += "})"
-        destinations = [op.destination for op in alike if op.destination]
-        arguments = ["block", str(position), flags, str(model.count), waits if model.waits else "{}"]
-        arguments += [*(sources or ["{}"]), self._chunk(destinations) if destinations else "{}"]
-        return _statement("step<F>(", arguments)
+    def statements(self, steps: list[Sequence[Operation]]) -> Iterator[str]:
+        """`steps` holds, for each position, the operation of each block."""
+        position = 0
+        for _, group in groupby(steps, key=lambda alike: _shape(alike[0])):
+            run = list(group)
+            if len(run) > _LONGEST_UNROLLED:
+                yield self._loop(position, run)
+            else:
+                yield from (self._call(position + offset, alike) for offset, alike in enumerate(run))
+            position += len(run)
 
-    def _chunk(self, alike: Sequence[Chunk]) -> str:
-        offsets = tuple(chunk.offset for chunk in alike)
-        offset = str(offsets[0]) if len(set(offsets)) == 1 else f"row[{self._column(offsets)}]"
-        return f"at({_BUFFERS[alike[0].buffer]}, {offset})"
+    def _call(self, position: int, alike: Sequence[Operation]) -> str:
+        waits = f"row + {self._append([wait_words(operation) for operation in alike])}"
+        offsets = [self._offset(column) for column in zip(*map(_offsets, alike), strict=True)]
+        return _step(str(position), alike[0], waits, offsets)
 
-    def _column(self, values: tuple[int, ...]) -> int:
+    def _loop(self, position: int, run: list[Sequence[Operation]]) -> str:
+        model, start = run[0][0], len(self.rows[0])
+        for alike in run:
+            self._append([_offsets(operation) + wait_words(operation) for operation in alike])
+        offsets = [f"operands[{index}]" for index in range(len(_chunks(model)))]
+        stride = len(offsets) + len(model.waits)
+        body = [
+            f"const unsigned* operands = row + {start} + i{f' * {stride}' if stride != 1 else ''};",
+            _step(f"{position} + i", model, f"operands + {len(offsets)}", offsets),
+        ]
+        opening = f"#pragma unroll 1\nfor (unsigned i = 0; i < {len(run)}; ++i) {{"
+        return "\n".join([opening, *(textwrap.indent(line, "  ") for line in body), "}"])
+
+    def _offset(self, values: tuple[int, ...]) -> str:
+        if len(set(values)) == 1:
+            return str(values[0])
         columns = list(zip(*self.rows, strict=True))
-        return columns.index(values) if values in columns else self._append([[value] for value in values])
+        column = columns.index(values) if values in columns else self._append([[value] for value in values])
+        return f"row[{column}]"
 
     def _append(self, words: list[list[int]]) -> int:
         start = len(self.rows[0])

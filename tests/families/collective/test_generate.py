@@ -105,7 +105,7 @@ def test_bad_keys_are_refused(generated, keys, message):
         (xml(pair(EXCHANGE), coll="custom"), {}, "not verified"),
         (xml(pair(EXCHANGE)), {"ranks": 4}, "written for `ranks` = 2"),
         (xml(pair(EXCHANGE)), {"in_place": False}, "written for `in_place` = true"),
-        (xml(pair(EXCHANGE + "; cpy i0 >i0" * 600)), {}, 'set `mode = "interpreted"`'),
+        (xml(pair(EXCHANGE + "; cpy i0 >i0; cpy o0 >o0" * 150)), {}, 'set `mode = "interpreted"`'),
         (xml(pair(EXCHANGE + "; cpy i0 >i0" * 4000)), {"mode": "interpreted"}, "past the limit"),
     ],
     ids=["fault", "no postcondition", "ranks", "placement", "too long to compile", "too long to load"],

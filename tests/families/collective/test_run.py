@@ -108,6 +108,28 @@ def test_tiles_that_end_in_any_vector(job, backend, protocol, vectors):
     run(job(backend, protocol=protocol, **keys), *(Trial(128 * rows + 5) for rows in range(vectors + 1)))
 
 
+def test_long_runs_of_like_steps_become_loops(job, backend):
+    ring = job(backend, ranks=12, threads=32, vectors=1)
+    assert ring.code.source.count("for (unsigned i = 0; i < 10; ++i)") == 2
+    run(ring, Trial(4))
+
+
+def test_a_loop_of_steps_waits_and_publishes_step_by_step(job, saved):
+    copies = ";".join(f"cpy i{chunk} >s{chunk} !" for chunk in range(9))
+    returns = ";".join(f"cpy s{chunk} >o{chunk} after 0.{chunk}" for chunk in range(9))
+    text = xml([[block(copies), block(returns)]], chunks=9, scratch=9, inplace=0)
+    verifier = Verifier()
+    run(job(verifier, schedule=saved(text)), Trial(4))
+    assert verifier.verification.verdict == "verified"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("vectors", [1, 2, 3])
+@pytest.mark.parametrize("mode", MODES)
+def test_lines_with_unused_words_do_not_tear(job, gpu, mode, vectors):
+    assert "match NumPy" in check(job(gpu, protocol="LL128", mode=mode, vectors=vectors)).summary
+
+
 def test_one_rank_copies_its_input(job, backend):
     run(job(backend, ranks=1, protocol="LL"), Trial(9))
 
