@@ -22,7 +22,13 @@ class Targeting:
         self._callers: dict[Function, Truth] = {}
 
     def of(self, statement: AsmStatement) -> Truth:
-        return self._guards.truth(statement.guard) & self._inside(statement.offset, 0)
+        truth = self._guards.truth(statement.guard) & self._inside(statement.offset, 0)
+        # A library's template is built for the targets that its users choose, unless a guard names them.
+        is_offered = statement.function is not None and self._is_uninstantiated(statement.function)
+        return truth & MAYBE if is_offered and truth.may == ALWAYS.may else truth
+
+    def _is_uninstantiated(self, function: Function) -> bool:
+        return function.is_template and not function.is_kernel and not self._program.calls.uses(function)
 
     def _inside(self, offset: int, depth: int) -> Truth:
         if not (function := self._program.scopes.function_at(offset)):

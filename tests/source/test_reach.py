@@ -38,6 +38,8 @@ def reach(code, **options):
         ("void f() { NV_IF_TARGET(NV_HAS_FEATURE_SM_100f, (ASM)) }", "sm_100f sm_103a"),
         ("void f() { NV_DISPATCH_TARGET(NV_PROVIDES_SM_90, (), NV_PROVIDES_SM_80, (ASM)) }", "sm_80"),
         ("void f() { if constexpr (__CUDA_ARCH__ < 800) ASM }", "sm_75"),
+        ("template <int N> void f() {\n#if __CUDA_ARCH__ == 800\nASM\n#endif\n}", "sm_80"),
+        ("template <int N> void f() { ASM } void g() { f<1>(); }", SAMPLE),
         ("void f(int n) { if (n) ASM }", SAMPLE),
     ],
 )
@@ -54,8 +56,9 @@ def test_a_known_guard(code, targets):
         ("#ifndef FAST\n#define FAST 0\n#endif\n#if FAST\nASM\n#endif", SAMPLE, ""),
         ("#if CUDART_VERSION >= 12010\nASM\n#endif", SAMPLE, SAMPLE),
         ("#if CUDART_VERSION < 12010\nASM\n#endif", SAMPLE, ""),
-        ("template <bool B> void f() { if constexpr (B) { ASM } }", SAMPLE, ""),
-        ("template <bool B> void f() { if (B) { ASM } }", SAMPLE, ""),
+        ("template <int N> void f() { ASM }", SAMPLE, ""),
+        ("template <bool B> __global__ void f() { if constexpr (B) { ASM } }", SAMPLE, ""),
+        ("template <bool B> __global__ void f() { if (B) { ASM } }", SAMPLE, ""),
         ("void f() { ASM }\nvoid g() {\n#if __CUDA_ARCH__ == 800\nf();\n#endif\n}", SAMPLE, "sm_80"),
     ],
 )
