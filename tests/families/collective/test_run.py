@@ -173,6 +173,7 @@ def test_queues_are_wiped_before_tags_repeat(job, backend, protocol):
         ("Simple", ("ld.acquire.gpu", "ld.acquire.cta")),
         ("Simple", ("block.sent + count - block.slots", "0")),
         ("LL", ("fence.acq_rel.gpu", "fence.acq_rel.cta")),
+        ("LL", ("(line.y == tag) & (line.w == tag)", "line.y == tag")),
     ],
 )
 def test_a_weakened_protocol_is_not_verified(job, protocol, edit):
