@@ -38,7 +38,7 @@ class Flow:
         self.predecessors = graph.reverse(self.successors)
         self.reads = [bits(op.reads) for op in code]
         self.writes = [bits(op.writes) for op in code]
-        self.live = self._liveness([True] * len(code), [[] for _ in code])
+        self.live = self._liveness(self.reads, self.writes, [True] * len(code), [[] for _ in code])
         self._needed_slots: dict[int, list[int]] = {}
         self._reachable: dict[int, set[int]] = {}
         for tail, header in graph.back_edges(self.successors):
@@ -115,9 +115,16 @@ class Flow:
             pc not in self.doomed and (not op.private or (self.guards_trap(pc) and not op.in_wait_loop))
             for pc, op in enumerate(self.code)
         ]
-        return self._liveness(matters, graph.controllers(self.onward, self.rejoins)), matters
+        # That one reading of the clock is used does not make the readings before it matter.
+        reads, writes = list(self.reads), list(self.writes)
+        for op in self.code:
+            if isinstance(op, Clock):
+                reads[op.pc], writes[op.pc] = reads[op.pc] * op.in_wait_loop, 1 << op.result
+        return self._liveness(reads, writes, matters, graph.controllers(self.onward, self.rejoins)), matters
 
-    def _liveness(self, matters: list[bool], controllers: list[list[int]]) -> list[int]:
+    def _liveness(
+        self, reads: list[int], writes: list[int], matters: list[bool], controllers: list[list[int]]
+    ) -> list[int]:
         """Counts only the reads of operations that matter, and adds to `matters` what those depend on."""
         live, changed = [0] * (len(self.code) + 1), True
         while changed:
@@ -127,9 +134,9 @@ class Flow:
                 for target in self.successors[pc]:
                     after |= live[target]
                 before = after
-                if matters[pc] or after & self.writes[pc]:
+                if matters[pc] or after & writes[pc]:
                     matters[pc] = True
-                    before = after & ~self.writes[pc] | self.reads[pc]
+                    before = after & ~writes[pc] | reads[pc]
                     for branch in controllers[pc]:
                         changed |= not matters[branch]
                         matters[branch] = True

@@ -69,7 +69,8 @@ class Gate:
             return [
                 Move(grid.first + lane, -1, 1, True) for lane in lanes[run_starts(lanes // WARP)].tolist()
             ]
-        if region := regions_of(grid.loaded.flow).at(op):
+        # A first try that fails can lead elsewhere. A load has that tried by a stale value; an atomic cannot.
+        if (op.in_wait_loop or isinstance(op, Load)) and (region := regions_of(grid.loaded.flow).at(op)):
             lanes = lanes[self.polls.rehearse(grid, region, lanes, NOWHERE).stops != SPINS]
         if isinstance(op, Load) and op.in_wait_loop:
             lanes = lanes[[not self._repeats(grid, op, lane) for lane in lanes.tolist()]]
@@ -91,7 +92,7 @@ class Gate:
         acceptable = []
         if region := regions_of(grid.loaded.flow).at(op):
             rehearsal = self.polls.rehearse(grid, region, lane, NOWHERE)
-            acceptable = self.polls.acceptable(episode_of(rehearsal, np.ones(1, bool)))
+            acceptable = self.polls.acceptable(episode_of(rehearsal, np.ones(1, bool)), with_detours=True)
 
         def choose(element: int, writes: Array) -> int:
             options = writes[1:] if is_retry and op.count == 1 and len(writes) > 1 else writes

@@ -96,8 +96,12 @@ class Polls:
         reads = [self._commit_read(episode, column, None) for column in range(len(episode.columns))]
         self._keep(episode, reads)
 
-    def acceptable(self, episode: Episode) -> list[Acceptable]:
-        """Replay the poll with each older value of each word, and with each mbarrier found incomplete."""
+    def acceptable(self, episode: Episode, *, with_detours: bool = False) -> list[Acceptable]:
+        """Replay the poll with each older value of each word, and with each mbarrier found incomplete.
+
+        A *detour* is a value that is rejected, but after which the poll ends otherwise. Those of an mbarrier
+        are always given.
+        """
         found = [self._alternatives(episode, step) for step in episode.columns]
         if not found:
             return []
@@ -108,7 +112,8 @@ class Polls:
             outcomes = episode.replay(
                 rows[other], episode.replacing(rows[other], columns[other], values[other])
             )
-            passes[other] = ~outcomes.rejected | (writes[other] == 0) & (outcomes.diverges | outcomes.differs)
+            detours = (outcomes.diverges | outcomes.differs) & (with_detours | (writes[other] == 0))
+            passes[other] = ~outcomes.rejected | detours
         return [(rows[passes & (columns == n)], writes[passes & (columns == n)]) for n in range(len(found))]
 
     def test(self, grid: Grid, op: Test, lanes: Array, locations: Array, done: Array, doubted: Array) -> None:

@@ -1,0 +1,244 @@
+"""Small kernels on the edges of the verifier's arguments. The labels are model-written."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ptxgen.backend import Binary, Launch
+from ptxgen.cuda.compiler import Source, compile_source
+from ptxgen.errors import LaunchError
+from ptxgen.lint.pages import all_pages
+from ptxgen.ptx.targets import Target
+from ptxgen.verify import Budgets, Verifier
+
+ROOT = Path(__file__).parents[2]
+HEADERS = {
+    "cstdint": "using uint32_t = unsigned; using uint64_t = unsigned long long;",
+    "ptx.cuh": Path(__file__).with_name("kernels").joinpath("ptx.cuh").read_text(),
+}
+OPENING = """#include <ptx.cuh>
+#define RELAXED(p) LOAD("relaxed.gpu", p)
+#define ACQUIRE(p) LOAD("acquire.gpu", p)
+#define SET(p, v) STORE("relaxed.gpu", p, v)
+#define RELEASE(p, v) STORE("release.gpu", p, v)
+extern "C" __global__ void k(uint32_t* x, uint32_t* f, uint32_t* out) {
+  const uint32_t t = threadIdx.x, b = blockIdx.x;
+  __shared__ uint64_t bar;
+  __shared__ alignas(16) uint32_t s[64];
+"""
+
+
+def build(body):
+    return compile_source(Source("k.cu", f"{OPENING}{body}\n}}", Target(90, "a"), headers=HEADERS))
+
+
+def verify(body, grid=2, block=1, **options):
+    verifier = Verifier(**options)
+    launch = Launch(build(body), "k", grid, block, [verifier.allocate(4096, fill=0) for _ in range(3)])
+    try:
+        verifier.launch(launch)
+    except LaunchError:
+        assert verifier.verification.verdict != "verified"
+    return verifier
+
+
+def outcome(verifier):
+    verification = verifier.verification
+    return verification.diagnostics[0].rule if verification.verdict == "fault" else verification.verdict
+
+
+# name: grid, block, the verdict or rule, the kernel's body
+CASES = {
+    "either of two writers may end the poll": (3, 1, "data-race", """
+        if (b == 0) { *x = 1; RELEASE(f, 1); } else if (b == 1) SET(f, 1);
+        else { while (!ACQUIRE(f)) {} *out = *x; }"""),
+    "an earlier value also ends the poll": (2, 1, "data-race", """
+        if (b == 0) { SET(f, 1); *x = 1; RELEASE(f, 2); } else { while (!ACQUIRE(f)) {} *out = *x; }"""),
+    "only the later value ends the poll": (2, 1, "verified", """
+        if (b == 0) { SET(f, 1); *x = 1; RELEASE(f, 2); } else { while (ACQUIRE(f) < 2) {} *out = *x; }"""),
+    "a store continues its thread's release": (2, 1, "verified", """
+        if (b == 0) { *x = 1; RELEASE(f, 1); SET(f, 2); } else { while (ACQUIRE(f) < 2) {} *out = *x; }"""),
+    "an atomic carries another's release": (3, 1, "verified", """
+        if (b == 0) { *x = 1; RELEASE(f, 1); } else if (b == 1) { while (!RELAXED(f)) {} atomicAdd(f, 1); }
+        else { while (ACQUIRE(f) < 2) {} *out = *x; }"""),
+    "a relaxed relay carries nothing": (3, 1, "data-race", """
+        if (b == 0) { *x = 1; RELEASE(f, 1); } else if (b == 1) { while (!RELAXED(f)) {} SET(f + 1, 1); }
+        else { while (!ACQUIRE(f + 1)) {} *out = *x; }"""),
+    "only the retry acquires": (2, 1, "data-race", """
+        if (b == 1) { *x = 1; RELEASE(f, 1); }
+        else { if (!RELAXED(f)) while (!ACQUIRE(f)) {} *out = *x; }"""),
+    "only the first try acquires": (2, 1, "data-race", """
+        if (b == 0) { *x = 1; RELEASE(f, 1); }
+        else { if (!ACQUIRE(f)) while (!RELAXED(f)) {} *out = *x; }"""),
+    "a relaxed poll and then an acquire": (2, 1, "verified", """
+        if (b == 0) { *x = 1; RELEASE(f, 1); } else { while (!RELAXED(f)) {} ACQUIRE(f); *out = *x; }"""),
+    "a poll that gives up": (2, 1, "data-race", """
+        if (b == 0) { *x = 1; RELEASE(f, 1); }
+        else { _Pragma("unroll 1") for (int i = 0; i < 3 && !ACQUIRE(f); i++) {} *out = *x; }"""),
+    "one look at a flag": (2, 1, "verified", """
+        if (b == 0) { *x = 1; RELEASE(f, 1); } else if (ACQUIRE(f)) *out = *x;"""),
+    "the goal is loaded on every pass": (2, 32, "verified", """
+        if (b == 0) { x[t] = 1; RELEASE(f + t, 1); }
+        else { while (ACQUIRE(f + t) <= out[64 + t]) {} out[t] = x[t]; }"""),
+    "two words are fetched before either is tested": (2, 32, "verified", """
+        if (b == 1) { SET(f + t, 1); SET(f + 32 + t, 2); return; }
+        uint32_t low = RELAXED(f + t), high = RELAXED(f + 32 + t);
+        while (!low) low = RELAXED(f + t);
+        out[t] = low;
+        while (!high) high = RELAXED(f + 32 + t);
+        out[32 + t] = high;"""),
+    "two words are equal before they are set": (2, 1, "data-race", """
+        if (b == 0) { *x = 1; RELEASE(f, 1); RELEASE(f + 1, 1); }
+        else { while (ACQUIRE(f) != ACQUIRE(f + 1)) {} *out = *x; }"""),
+    "volatile data behind a volatile flag": (2, 1, "stale-read", """
+        if (b == 0) { SET(x, 7); SET(f, 1); } else { while (!RELAXED(f)) {} *out = RELAXED(x); }"""),
+    "a slot is cleared and refilled without order": (2, 1, "lost-store", """
+        if (b == 0) { SET(x, 9); SET(f, 1); while (RELAXED(x) != 5) {} }
+        else { while (!RELAXED(f)) {} SET(x, 5); }"""),
+    "a plain read of the word that was polled": (2, 1, "verified", """
+        if (b == 0) SET(f, 3); else { while (!RELAXED(f)) {} *out = *f; *f = 0; }"""),
+    "all lanes set the flag": (2, 32, "verified", """
+        if (b == 0) { x[t] = 1; __syncthreads(); RELEASE(f, 1); }
+        else { while (!ACQUIRE(f)) {} out[t] = x[t]; }"""),
+    "all lanes set the flag, each for itself": (2, 32, "data-race", """
+        if (b == 0) { x[t] = 1; RELEASE(f, 1); } else { while (!ACQUIRE(f)) {} out[t] = x[t]; }"""),
+    "a count that a partial sum reaches": (4, 1, "data-race", """
+        if (b < 3) { x[b] = 1; __threadfence(); atomicAdd(f, b + 1); }
+        else { while (ACQUIRE(f) < 5) {} *out = x[0]; }"""),
+    "many blocks count to the end": (64, 1, "verified", """
+        x[b] = 1; __threadfence(); atomicAdd(f, 1); while (ACQUIRE(f) < 64) {} out[b] = x[63 - b];"""),
+    "the goal comes from the atomic": (8, 1, "verified", """
+        for (int round = 0; round < 3; round++) {
+          x[round * 8 + b] = 1; __threadfence();
+          const uint32_t goal = atomicAdd(f, 1) / 8 * 8 + 8;
+          while (ACQUIRE(f) < goal) {}
+          out[b] += x[round * 8 + 7 - b];
+        }"""),
+    "the last write picks an address": (2, 32, "out-of-bounds", """
+        if (b) return;
+        if (t < 2) atomicExch(f, t ? 0 : 5000);
+        __syncthreads();
+        if (t == 0) out[*f] = 1;"""),
+    "a ticket that is only stored": (4, 64, "verified", "out[b * 64 + t] = atomicAdd(f, 1);"),
+    "the clock picks an address": (1, 1, "unknown", "out[clock() & 1] = 1;"),
+    "a delay and a timing": (1, 32, "verified", """
+        const long long start = clock64();
+        while (clock64() - start < 1000000000) {}
+        out[t] = clock64() - start;"""),
+    "a timed wait with a time-out": (2, 1, "verified", """
+        const long long start = clock64();
+        if (b == 1) RELEASE(f, 1);
+        while (!ACQUIRE(f)) if (clock64() - start > 1000000000) __trap();
+        out[b] = clock64() - start;"""),
+    "a lock whose slow path forgets to acquire": (2, 1, "data-race", """
+        if (atomicCAS(f, 0, 1)) while (atomicCAS(f, 0, 1)) {} else __threadfence();
+        *x += 1;
+        RELEASE(f, 0);"""),
+    "Dekker's flags": (2, 1, "unknown", "SET(f + b, 1); __threadfence(); if (!RELAXED(f + 1 - b)) *x = 1;"),
+    "Dekker's flags without the fence": (2, 1, "data-race", """
+        SET(f + b, 1); if (!RELAXED(f + 1 - b)) *x = 1;"""),
+    "neighbouring bytes": (1, 64, "verified", "((char*)x)[t] = t; __syncthreads(); out[t] = x[t / 4];"),
+    "a byte within a word": (1, 2, "data-race", "if (t) ((char*)x)[3] = 1; else *out = *x;"),
+    "the first of many readers": (1, 64, "data-race", """
+        out[t] = *x; if (t) asm volatile("barrier.sync 1;" ::: "memory"); if (t == 63) *x = 1;"""),
+    "half a warp goes round a barrier": (1, 32, "divergent-warp", "if (t < 16) __syncthreads(); out[t] = 1;"),
+    "half a warp has returned": (1, 32, "verified", """
+        out[t] = 1; if (t >= 16) return; __syncthreads(); x[t] = 1;"""),
+    "half a warp goes round a shuffle": (1, 32, "divergent-warp", """
+        uint32_t v = x[t]; if (t < 16) v = __shfl_xor_sync(~0u, v, 1); out[t] = v;"""),
+    "warps that pair up by chance": (1, 128, "data-race", "x[t] = 1; named_sync(1, 64); out[t] = x[t ^ 32];"),
+    "a test that is bound to fail": (1, 1, "verified", """
+        init(&bar, 2); arrive(&bar); if (test(&bar, 0)) out[9999] = 1; arrive(&bar);"""),
+    "a second phase is begun before the copy lands": (1, 1, "mbarrier-miscount", """
+        init(&bar, 1); expect_bytes(&bar, 16); bulk_load(s, x, 16, &bar); expect_bytes(&bar, 16);"""),
+    "a loop that nothing can end": (1, 1, "deadlock", 'while (*x == 0) asm volatile("" ::: "memory");'),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_verdict(name):
+    grid, block, expected, body = CASES[name]
+    verifier = verify(body, grid, block)
+    assert outcome(verifier) == expected, verifier.verification
+
+
+def test_a_race_names_both_places_and_threads():
+    (finding,) = verify("if (b == 0) *x = 1;\nif (b == 1) *out = *x;").verification.diagnostics
+    first = OPENING.count("\n") + 1
+    assert {finding.span.line, finding.notes[0].span.line} == {first, first + 1}
+    assert "thread 0 of block 0" in finding.message and "thread 0 of block 1" in finding.message
+    assert finding.help
+
+
+def test_bare_ptx_is_reported_at_its_own_lines():
+    ptx = build("*x = b;").ptx
+    verifier = Verifier()
+    buffers = [verifier.allocate(4) for _ in range(3)]
+    with pytest.raises(LaunchError):
+        verifier.launch(Launch(Binary("k.ptx", Target(90, "a"), ptx), "k", 2, 1, buffers))
+    span = verifier.verification.diagnostics[0].span
+    assert span.path == "k.ptx"
+    assert "st.global" in ptx.splitlines()[span.line - 1]
+
+
+@pytest.mark.parametrize(
+    ("budgets", "flag"),
+    [
+        (Budgets(steps=100), "--max-steps"),
+        (Budgets(threads=32), "--max-threads"),
+        (Budgets(memory=20_000), "--max-memory"),
+        (Budgets(schedules=3), "--max-schedules"),
+    ],
+)
+def test_past_a_budget_the_verdict_is_unknown(budgets, flag):
+    body = "for (int i = 0; i < 99 + *x; i++) __syncthreads(); if (t == 0) out[atomicAdd(f, 1)] = 1;"
+    assert outcome(verify(body, 3, 32)) == "verified"
+    verification = verify(body, 3, 32, budgets=budgets).verification
+    assert verification.verdict == "unknown"
+    assert any(flag in reason.message for reason in verification.reasons)
+
+
+def test_an_instruction_that_is_not_modelled_matters_only_if_it_runs():
+    body = 'if (b == 1) asm volatile("wgmma.fence.sync.aligned;");'
+    assert outcome(verify(body, 1, 128)) == "verified"
+    (reason,) = verify(body, 2, 128).verification.reasons
+    assert "wgmma.fence" in reason.message
+    assert reason.span.line == OPENING.count("\n") + 1
+
+
+def test_launches_side_by_side_race_but_successive_ones_do_not():
+    verifier = Verifier()
+    launch = Launch(build("*x += 1;"), "k", 1, 1, [verifier.allocate(4, fill=0) for _ in range(3)])
+    verifier.launch(launch)
+    verifier.launch(launch)
+    assert verifier.read(launch.arguments[0], np.uint32)[0] == 2
+    assert outcome(verifier) == "verified"
+    with pytest.raises(LaunchError, match="in launch 1"):
+        verifier.launch(launch, launch)
+    assert outcome(verifier) == "data-race"
+
+
+def test_trying_many_orders_leaves_the_memory_of_one():
+    verifier = Verifier()
+    buffers = [verifier.allocate(12, fill=0) for _ in range(3)]
+    verifier.launch(Launch(build("out[atomicAdd(f, 1)] = b + 1;"), "k", 3, 1, buffers))
+    assert verifier.verification.facts["schedules"] > 6
+    assert verifier.read(buffers[1], np.uint32)[0] == 3
+    assert sorted(verifier.read(buffers[2], np.uint32)) == [1, 2, 3]
+
+
+def test_the_timeline_shows_waits_and_the_fault():
+    body = "__syncthreads(); if (t == 0) SET(f, 1); if (t == 32) while (RELAXED(f) != 2) {}"
+    (timeline,) = verify(body, 1, 64, timeline=True).timelines
+    kinds = [[event.kind for event in timeline.events if event.warp == warp] for warp in timeline.warps]
+    assert kinds == [["wait", "arrive"], ["wait", "wait", "fault"]]
+
+
+def test_every_rule_has_a_page_and_is_in_the_manual():
+    files = [path for package in ("sim", "verify") for path in (ROOT / "ptxgen" / package).rglob("*.py")]
+    rules = {rule for path in files for rule in re.findall(r'[Ff]ault\(\s*"([a-z-]+)"', path.read_text())}
+    assert rules == {page.stem for page in (ROOT / "ptxgen/verify/pages").iterdir()}
+    assert rules <= set(all_pages())
+    assert rules <= set(re.findall(r"`([a-z-]+)`", (ROOT / "docs/verifier.md").read_text()))
