@@ -85,7 +85,7 @@ class AllGather {
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
     // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
-    while (cycles() - began < 375) {}
+    while (cycles() - began < 350) {}
 
     // The first piece, usually a thread's only one, is apart so that its addresses stay in registers.
     const unsigned total = gridDim.x * pieces;

@@ -80,7 +80,7 @@ class AllGather {
       Piece piece = cut(mine, i);
       // This overwrites the round before last. Every block has published the last round since it
       // read that one, so nobody still needs it.
-      piece.words[3] = round_;
+      piece.words[3] = round_ ^ piece.words[0] ^ piece.words[1] ^ piece.words[2];
       store(slot(round_, blockIdx.x) + i, piece);
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
@@ -157,8 +157,9 @@ class AllGather {
   }
 
   // A slot holds this round or the one before last, so the tag is free to wrap around.
+  // The tag is XORed with the other words, since ptxas may split a .b128 load with an unused word.
   __device__ __forceinline__ bool arrived(const Piece& piece) const {
-    return piece.words[3] == round_;
+    return (piece.words[3] ^ piece.words[0] ^ piece.words[1] ^ piece.words[2]) == round_;
   }
 
   char* workspace_;

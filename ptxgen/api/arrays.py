@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
+import numbers
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,40 +32,33 @@ class View(NamedTuple):
 
 
 class Library(NamedTuple):
-    """`glance` is all that a warm call pays for: the address, and a key that changes when the view does."""
+    """How to read one kind of operand. A warm call pays for all but `view`, so those are kept lean.
 
-    glance: Callable[[Any], tuple[int, Hashable]]
-    view: Callable[[Any], View]
-    current_stream: Callable[[Any], int]
+    `describe` gives a key that changes whenever the view does, apart from its address. `current_stream`
+    takes all the operands, and answers for the first array.
+    """
+
+    address: Callable[[Any], int]
+    describe: Callable[[Any], Hashable]
+    current_stream: Callable[[Sequence[Any]], int]
+    view: Callable[[Any], View | None]
 
 
-def library_of(kind: type) -> Library:
+@functools.cache
+def library_for(*kinds: type) -> Library:
+    """For operands of these types."""
+    if len(set(kinds)) != 1:
+        return _MIXED
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch and issubclass(kind, torch.Tensor):
+    if torch and issubclass(kinds[0], torch.Tensor):
         return _torch(torch)
-    if cupy and issubclass(kind, cupy.ndarray):
+    if cupy and issubclass(kinds[0], cupy.ndarray):
         return _cupy(cupy)
-
-    def glance(array: Any) -> tuple[int, Hashable]:
-        view = _view(array)
-        device = context.device_of(view.address) if view.on_gpu and view.size else None
-        return view.address, (view.address & 7, *view[1:], device)
-
-    return Library(glance, _view, lambda array: _view(array).stream or 0)
+    return _NUMBERS if issubclass(kinds[0], numbers.Number) else _PROTOCOLS
 
 
 def _torch(torch: Any) -> Library:
     """Its tensors offer both protocols, but at several times the cost of a launch."""
-
-    def glance(tensor: Any) -> tuple[int, Hashable]:
-        address = tensor.data_ptr()
-        return address, (
-            address & 7,
-            tensor.numel(),
-            tensor.dtype,
-            tensor.is_contiguous(),
-            tensor.get_device(),
-        )
 
     def view(tensor: Any) -> View:
         dtype = str(tensor.dtype).removeprefix("torch.")
@@ -71,28 +67,29 @@ def _torch(torch: Any) -> Library:
     def public(device: int) -> int:
         return int(torch.cuda.current_stream(device).cuda_stream)
 
-    raw = getattr(torch._C, "_cuda_getCurrentRawStream", public)
-    return Library(glance, view, lambda tensor: raw(tensor.get_device()) if tensor.is_cuda else 0)
+    stream_of = getattr(torch._C, "_cuda_getCurrentRawStream", public)
+    return Library(
+        torch.Tensor.data_ptr,
+        lambda tensor: (tensor.nbytes, tensor.dtype, tensor.is_contiguous(), tensor.get_device()),
+        lambda tensors: stream_of(device) if (device := tensors[0].get_device()) >= 0 else 0,
+        view,
+    )
 
 
 def _cupy(cupy: Any) -> Library:
     current = cupy.cuda.get_current_stream
+    return Library(
+        attrgetter("data.ptr"),
+        attrgetter("nbytes", "dtype", "_c_contiguous", "data.device_id"),  # `flags` is slow
+        lambda _: current().ptr,
+        lambda array: View(array.data.ptr, array.nbytes, array.dtype.name, array.flags.c_contiguous),
+    )
 
-    def glance(array: Any) -> tuple[int, Hashable]:
-        memory = array.data
-        address = memory.ptr
-        return address, (
-            address & 7,
-            array.nbytes,
-            array.dtype,
-            array._c_contiguous,
-            memory.device_id,
-        )  # not .flags: slow
 
-    def view(array: Any) -> View:
-        return View(array.data.ptr, array.nbytes, array.dtype.name, array.flags.c_contiguous)
-
-    return Library(glance, view, lambda _: current().ptr)
+def _describe(array: Any) -> Hashable:
+    view = _view(array)
+    device = context.device_of(view.address) if view.on_gpu and view.size else None
+    return view._replace(address=0), device
 
 
 def _view(array: Any) -> View:
@@ -146,3 +143,20 @@ def _is_packed(shape: Sequence[int], strides: Sequence[int] | None, unit: int) -
     if strides is None or 0 in shape:
         return True
     return all(n == 1 or strides[i] == unit * math.prod(shape[i + 1 :]) for i, n in enumerate(shape))
+
+
+def _own(operand: object) -> Library:
+    kind: Any = type(operand)
+    return library_for(kind)
+
+
+_PROTOCOLS = Library(
+    lambda array: _view(array).address, _describe, lambda arrays: _view(arrays[0]).stream or 0, _view
+)
+_NUMBERS = Library(lambda _: 0, repr, lambda _: 0, lambda _: None)  # repr tells 1 from 1.0, and 0.0 from -0.0
+_MIXED = Library(
+    lambda operand: _own(operand).address(operand),
+    lambda operand: _own(operand).describe(operand),
+    lambda operands: next((_own(o).current_stream([o]) for o in operands if _own(o) is not _NUMBERS), 0),
+    lambda operand: _own(operand).view(operand),
+)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Hashable, Sequence
+from math import gcd
 from threading import get_ident
 from typing import Any
 
-from ptxgen.api.arrays import Library, View, library_of
+from ptxgen.api.arrays import View, library_for
 from ptxgen.api.operands import checked
-from ptxgen.backend import Buffer
 from ptxgen.cuda import context, driver
 from ptxgen.cuda.gpu import Gpu
 from ptxgen.cuda.launch import Relaunch
@@ -20,14 +19,6 @@ from ptxgen.workflows.spec import Generated
 
 _MOST_PLANS = 4096
 _DEFAULT_STREAM = 1
-
-
-class _Libraries(dict[type, Library | None]):
-    def __missing__(self, kind: type) -> Library | None:
-        return self.setdefault(kind, None if issubclass(kind, numbers.Number) else library_of(kind))
-
-
-_LIBRARIES = _Libraries()
 
 
 class Function:
@@ -52,26 +43,18 @@ class Function:
 
         Raises `TypeError` or `ValueError` for an operand that does not fit, before anything is launched.
         """
-        if stream is not None and type(stream) is not int:
-            stream = _handle_of(stream)
-        addresses = []
-        key: list[Hashable] = [get_ident()]  # a plan's addresses are not shared between threads
-        for operand in operands:
-            if library := _LIBRARIES[type(operand)]:
-                address, kind = library.glance(operand)
-                addresses.append(address)
-                key.append(kind)
-                if stream is None:
-                    stream = library.current_stream(operand)
-            else:
-                key.append(repr(operand))  # which tells 0.0 from -0.0, and 1 from 1.0
-        key.append(stream)
-        if launch := self._plans.get(tuple(key)):
+        kinds: Any = map(type, operands)
+        address, describe, current_stream, view = library_for(*kinds)
+        addresses = [*map(address, operands)]
+        stream = current_stream(operands) if stream is None else _handle_of(stream)
+        # The gcd is the addresses' alignment. Threads must not share a plan, as each call writes to it.
+        key = (get_ident(), stream, gcd(8, *addresses), *map(describe, operands))
+        if launch := self._plans.get(key):
             launch.addresses[:] = addresses
-            if not launch.enqueue():
+            if not launch.enqueue()[0]:
                 return
         # The first call of its kind. Or the driver refused the plan, as it does in another context.
-        self._call_slowly(tuple(key), operands, addresses, stream or 0)
+        self._call_slowly(key, operands, [*map(view, operands)], stream)
 
     def close(self) -> None:
         """Free any workspace now, rather than when the process ends. No launch or graph may still need it."""
@@ -81,15 +64,16 @@ class Function:
             with context.entered(handle):
                 gpu.close()
 
-    def _call_slowly(self, key: Hashable, operands: Sequence[Any], addresses: list[int], stream: int) -> None:
-        views = [library.view(given) if (library := _LIBRARIES[type(given)]) else None for given in operands]
+    def _call_slowly(
+        self, key: Hashable, operands: Sequence[Any], views: list[View | None], stream: int
+    ) -> None:
         with context.outside_capture():
             launch = self._plan(operands, views, stream)
         producers = {view.stream for view in views if view and view.stream} - {stream or _DEFAULT_STREAM}
         for producer in producers:
             context.order_streams(producer, stream)
-        launch.addresses[:] = addresses
-        driver.check("cuLaunchKernelEx", launch.enqueue())
+        launch.addresses[:] = [view.address if view else 0 for view in views]
+        driver.check("cuLaunchKernelEx", launch.enqueue()[0])
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
         if not producers:
@@ -105,7 +89,7 @@ class Function:
             raise TypeError(f"{self._generated.point.name}({names}) was given {len(operands)} operands")
         values = list(map(checked, binding.operands, operands, views))
         launch = binding.launch(*values)
-        return Relaunch(launch, gpu.function(launch), stream, [v for v in values if isinstance(v, Buffer)])
+        return Relaunch(launch, gpu.function(launch), stream, values)
 
     def _bind(self, ordinal: int) -> tuple[Gpu, Binding]:
         bind = self._generated.family.bind

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,6 @@ import numpy as np
 from ptxgen.backend import Argument, Array, Buffer, Dim3, Launch, dim3
 from ptxgen.cuda.driver import api, call
 from ptxgen.errors import LaunchError
-
-_CUDA_12 = 12000
 
 
 def configuration(
@@ -73,26 +71,20 @@ class Prepared:
 
 
 class Relaunch(Prepared):
-    """A launch whose `buffers` can be swapped cheaply: assign `addresses[:]`, and call `enqueue`.
+    """A launch whose buffers can be swapped cheaply: assign `addresses[:]`, and call `enqueue`.
 
-    `enqueue` returns the driver's status. It goes through ctypes, as the bindings add a fifth to a call.
+    There is an address for each of `operands`, which is ignored where that is no buffer.
     """
 
-    def __init__(self, launch: Launch, function: Any, stream: int, buffers: Sequence[Buffer]) -> None:
+    def __init__(self, launch: Launch, function: Any, stream: int, operands: Sequence[Argument]) -> None:
         super().__init__(launch, function, api().CUstream(stream))
         self.check_arguments(launch.entry)
-        self.addresses: Any = (ctypes.c_uint64 * len(buffers))()
-        for slot, buffer in enumerate(buffers):
-            uses = [i for i, argument in enumerate(launch.arguments) if argument is buffer]
-            self._pointers[uses] = ctypes.addressof(self.addresses) + 8 * slot
-        pointers = (self.config.getPtr(), int(function), self._address, 0)
-        self.enqueue = functools.partial(_launch_function(), *map(ctypes.c_void_p, pointers))
-
-
-@functools.cache
-def _launch_function() -> Callable[..., int]:
-    address, _ = call("cuGetProcAddress", b"cuLaunchKernelEx", _CUDA_12, 0)
-    return ctypes.CFUNCTYPE(ctypes.c_int)(int(address))
+        self.addresses: Any = (ctypes.c_uint64 * len(operands))()
+        for slot, operand in enumerate(operands):
+            if isinstance(operand, Buffer):
+                uses = [i for i, argument in enumerate(launch.arguments) if argument is operand]
+                self._pointers[uses] = ctypes.addressof(self.addresses) + 8 * slot
+        self.enqueue = functools.partial(api().cuLaunchKernelEx, self.config, function, self._address, 0)
 
 
 def _value(argument: Argument) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ptxgen
-from ptxgen.api.arrays import library_of
+from ptxgen.api.arrays import library_for
 from ptxgen.api.operands import checked
 from ptxgen.backend import Buffer
 from ptxgen.families.base import Operand
@@ -45,7 +45,7 @@ def test_an_unknown_kernel(name, arch, message):
 
 def test_dlpack_views():
     array = np.zeros((4, 6), np.int16)
-    view = library_of(np.ndarray).view
+    view = library_for(np.ndarray).view
     assert view(array[1:])[:5] == (array.ctypes.data + 12, 36, "int16", True, False)
     assert not view(array.T).contiguous
     assert view(array[:1, :3]).contiguous
@@ -66,7 +66,7 @@ def test_dlpack_views():
 def test_the_cuda_array_interface(change, problem):
     interface = {"shape": (2, 3), "typestr": "<f4", "data": (4096, False), **change}
     array = SimpleNamespace(__cuda_array_interface__=interface)
-    arguments = Operand("y", np.dtype("f4"), "output"), array, library_of(type(array)).view(array)
+    arguments = Operand("y", np.dtype("f4"), "output"), array, library_for(type(array)).view(array)
     if problem is None:
         assert checked(*arguments) == Buffer(4096, 24)
     else:

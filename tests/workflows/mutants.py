@@ -7,7 +7,7 @@ from ptxgen.workflows.spec import generate_all
 from tests.families.support import EXAMPLES, kernel
 
 SMALL = {"threads": 32, "vectors": 1, "ranks": 2}
-RING = {"consumers": 1, "stages": 2, "packs_per_thread": 1}
+RING = {"expr": "x + 1", "consumers": 1, "stages": 2, "packs_per_thread": 1}
 
 SUBJECTS = {
     "pipeline": lambda: kernel("pipeline", stages=2, threads=32),
@@ -17,6 +17,7 @@ SUBJECTS = {
     "barrier": lambda: kernel("allgather", protocol="barrier", payload_bytes=12, threads=64),
     "cluster": lambda: kernel("allgather", protocol="barrier", scope="cluster", threads=64),
     "bulk ring": lambda: kernel("warp_specialized", store="bulk", **RING),
+    "plain ring": lambda: kernel("warp_specialized", **RING),
     "cp.async ring": lambda: kernel("warp_specialized", "sm_80", **RING),
     "scan": lambda: generate_all(EXAMPLES / "custom.toml")[0],
     "Simple": lambda: kernel("collective", protocol="Simple", **SMALL),

@@ -9,7 +9,7 @@ from ptxgen.families.allgather.parameters import AllGather
 from ptxgen.ptx.targets import Target
 
 CLUSTER_BLOCKS = 8
-_DELAY_CYCLES = {"tag": 375, "sentinel": 1000, "flag": 1200, "barrier": 800}
+_DELAY_CYCLES = {"tag": 350, "sentinel": 1000, "flag": 1200, "barrier": 800}
 
 
 @dataclass(frozen=True)
