@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 3 --block 64 --arg buffer:768 --arg buffer:4 --arg buffer:768 --arg 2
-// bugs: 1 2 3 4
+// bugs: 1=data-race 2=missed-value 3=data-race 4=data-race
 // A grid barrier on a counter that only grows.
 #include "ptx.cuh"
 HELPER void grid_barrier(uint32_t* counter, uint32_t goal) {

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 2 --block 32 --arg buffer:256 --arg buffer:4 --arg buffer:4 --arg buffer:128 --arg 5
-// bugs: 1 2 3 4
+// bugs: 1=data-race 2=data-race 3=missed-value 4=data-race
 #include "ptx.cuh"
 __global__ void queue(int* slots, uint32_t* head, uint32_t* tail, int* out, int items) {
   const int t = threadIdx.x;

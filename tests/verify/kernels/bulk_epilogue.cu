@@ -1,5 +1,5 @@
 // launch: --arch sm_90a --grid 1 --block 64 --arg buffer:1024 --arg 4
-// bugs: 1 2 3 4 5 6 7 8 9
+// bugs: 1=copy-in-flight 2=copy-in-flight 3=copy-in-flight 4=unfenced-bulk-copy 5=unfenced-bulk-copy 6=misaligned-access 7=copy-in-flight 8=copy-in-flight 9=early-exit
 #include "ptx.cuh"
 __global__ void emit(float* out, int tiles) {
   __shared__ alignas(128) float stage[2][64];

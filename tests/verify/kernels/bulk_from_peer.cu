@@ -1,5 +1,5 @@
 // launch: --arch sm_90a --grid 2 --block 32 --arg buffer:128 --arg buffer:4 --arg buffer:128
-// bugs: 1 2 3
+// bugs: 1=unfenced-bulk-copy 2=unfenced-bulk-copy 3=copy-in-flight
 // One block writes global memory, and another fetches it with a bulk copy.
 #include "ptx.cuh"
 __global__ void fetch(float* data, uint32_t* flag, float* out) {

@@ -1,5 +1,5 @@
 // launch: --arch sm_90a --grid 3 --block 32 --arg buffer:128
-// bugs: 1 2
+// bugs: 1=copy-in-flight 2=copy-in-flight
 #include "ptx.cuh"
 __global__ void add(float* total) {
   __shared__ alignas(16) float tile[32];

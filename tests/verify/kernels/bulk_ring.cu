@@ -1,5 +1,5 @@
 // launch: --arch sm_90a --grid 1 --block 96 --arg buffer:1536 --arg buffer:256 --arg 6
-// bugs: 1 2 3 4 5 6 7 8 9 10
+// bugs: 1=uninitialized-mbarrier 2=deadlock 3=deadlock 4=uninitialized-mbarrier 5=mbarrier-miscount 6=deadlock 7=deadlock 8=deadlock 9=deadlock 10=data-race
 #include "ptx.cuh"
 __global__ void ring(const float* in, float* out, int tiles) {
   __shared__ alignas(128) float stage[2][64];

@@ -1,5 +1,5 @@
 // launch: --arch sm_90a --grid 2 --block 32 --arg buffer:1024 --arg buffer:1024 --arg buffer:16
-// bugs: 1
+// bugs: 1=data-race
 #include "ptx.cuh"
 __global__ void stream(const float4* in, float4* out, float* total) {
   const int i = blockIdx.x * 32 + threadIdx.x;

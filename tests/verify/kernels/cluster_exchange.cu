@@ -1,5 +1,5 @@
 // launch: --arch sm_90a --grid 4 --block 32 --cluster 2 --arg buffer:512
-// bugs: 1 2 3 4 5
+// bugs: 1=data-race 2=data-race 3=out-of-bounds 4=early-exit 5=early-exit
 #include "ptx.cuh"
 __global__ void exchange(int* out) {
   __shared__ int cells[32];

@@ -1,5 +1,5 @@
 // launch: --arch sm_90a --grid 2 --block 32 --cluster 2 --arg buffer:128 --arg buffer:256
-// bugs: 1 2 3
+// bugs: 1=uninitialized-mbarrier 2=mbarrier-miscount 3=deadlock
 #include "ptx.cuh"
 __global__ void broadcast(const int* in, int* out) {
   __shared__ alignas(16) int tile[32];

@@ -1,5 +1,5 @@
 // launch: --arch sm_90a --grid 2 --block 32 --cluster 2 --arg buffer:256
-// bugs: 1 2 3
+// bugs: 1=mbarrier-miscount 2=unfenced-bulk-copy 3=early-exit
 // Each block sends a tile by a bulk copy, and a word a thread by st.async.
 #include "ptx.cuh"
 __global__ void push(int* out) {

@@ -1,5 +1,5 @@
 // launch: --arch sm_90a --grid 2 --block 32 --arg buffer:256
-// bugs: 1 2 3
+// bugs: 1=uninitialized-mbarrier 2=data-race 3=data-race
 #include "ptx.cuh"
 __global__ __cluster_dims__(2) void push(int* out) {
   __shared__ int cells[32];

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 1 --block 64 --arg buffer:1536 --arg buffer:128 --arg 3
-// bugs: 1 2 3 4
+// bugs: 1=deadlock 2=copy-in-flight 3=deadlock 4=data-race
 #include "ptx.cuh"
 __global__ void roles(const float4* in, float* out, int tiles) {
   __shared__ float4 tile[32];

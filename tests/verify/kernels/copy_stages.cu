@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 1 --block 64 --arg buffer:6144 --arg buffer:256 --arg 6
-// bugs: 1 2 3 4 5 6
+// bugs: 1=copy-in-flight 2=copy-in-flight 3=copy-in-flight 4=out-of-bounds 5=copy-in-flight 6=copy-in-flight
 #include "ptx.cuh"
 __global__ void total(const float4* in, float* out, int tiles) {
   __shared__ float4 stage[3][64];

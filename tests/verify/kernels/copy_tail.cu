@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 1 --block 32 --arg buffer:404 --arg buffer:512 --arg 404
-// bugs: 1 2 3 4
+// bugs: 1=data-race 2=out-of-bounds 3=out-of-bounds 4=copy-in-flight
 #include <cassert>
 #include "ptx.cuh"
 __global__ void padded(char* in, uint4* out, int bytes) {

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 1 --block 128 --arg buffer:512 --arg 64
-// bugs: 1 2
+// bugs: 1=divergent-warp 2=uninitialized-read
 #include <cassert>
 __global__ void votes(int* out, int n) {
   __shared__ int cells[128];

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 2 --block 32 --arg buffer:128 --arg buffer:4 --arg buffer:128
-// bugs: 1 2 3 4 5
+// bugs: 1=data-race 2=data-race 3=data-race 4=data-race 5=data-race
 __global__ void handoff(int* data, int* flag, int* out) {
   const int t = threadIdx.x;
   if (blockIdx.x == 1) {

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 2 --block 2 --arg buffer:4
-// bugs: 1
+// bugs: 1=data-race
 __global__ void maximum(float* best) {
   const float own = blockIdx.x * 2 + threadIdx.x;
   if (BUG == 1) {

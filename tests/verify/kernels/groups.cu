@@ -1,5 +1,5 @@
 // launch: --arch sm_90a --grid 2 --block 64 --arg buffer:512 --arg buffer:512
-// bugs: 1 2
+// bugs: 1=data-race 2=copy-in-flight
 #include <cassert>
 #include <cooperative_groups.h>
 #include <cooperative_groups/memcpy_async.h>

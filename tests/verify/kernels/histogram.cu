@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 2 --block 96 --arg buffer:64 --arg 500
-// bugs: 1 2 3 4 5
+// bugs: 1=uninitialized-read 2=data-race 3=data-race 4=data-race 5=data-race
 __global__ void histogram(unsigned* bins, int n) {
   __shared__ unsigned own[16];
   if (threadIdx.x < (BUG == 1 ? 15 : 16)) own[threadIdx.x] = 0;

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 1 --block 32 --arg {buffer:256,3,f64:0.5} --arg -2 --arg 1.5
-// bugs: 1 2 3 4
+// bugs: 1=out-of-bounds 2=out-of-bounds 3=trap 4=trap
 #include <cassert>
 #include <cstdio>
 struct Job { double* out; int depth; double scale; };

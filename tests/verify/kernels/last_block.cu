@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 3 --block 32 --arg buffer:12 --arg buffer:4
-// bugs: 1 2 3
+// bugs: 1=data-race 2=data-race 3=data-race
 __device__ unsigned finished;
 __global__ void total(int* partial, int* out) {
   __shared__ bool last;

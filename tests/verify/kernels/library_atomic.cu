@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 2 --block 1 --arg buffer:4 --arg buffer:4 --arg buffer:4
-// bugs: 1
+// bugs: 1=data-race
 #include <cuda/atomic>
 __global__ void handoff(int* data, int* word, int* out) {
   cuda::atomic_ref<int, cuda::thread_scope_device> flag(*word);

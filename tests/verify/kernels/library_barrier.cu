@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 1 --block 64 --arg buffer:768 --arg buffer:256 --arg 3
-// bugs: 1 2
+// bugs: 1=deadlock 2=data-race
 #include <cuda/barrier>
 __global__ void total(const float* in, float* out, int tiles) {
   __shared__ alignas(16) float tile[64];

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 1 --block 64 --arg buffer:1024 --arg buffer:256 --arg 4
-// bugs: 1
+// bugs: 1=data-race
 #include <cooperative_groups.h>
 #include <cuda/pipeline>
 __global__ void total(const float* in, float* out, int tiles) {

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 2 --block 64 --arg buffer:256 --arg buffer:4 --arg buffer:256
-// bugs: 1 2 3 4 5 6 7 8
+// bugs: 1=data-race 2=data-race 3=data-race 4=data-race 5=data-race 6=data-race 7=non-coherent-load 8=deadlock
 #include "ptx.cuh"
 __global__ void handoff(uint32_t* data, uint32_t* flag, uint32_t* out) {
   const int t = threadIdx.x;

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 1 --block 32 --arg 0.25 --arg 2
-// bugs: 1
+// bugs: 1=trap
 #include <cassert>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>

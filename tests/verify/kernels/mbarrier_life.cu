@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 1 --block 64 --arg buffer:256
-// bugs: 1 2 3 4 5
+// bugs: 1=data-race 2=deadlock 3=deadlock 4=data-race 5=uninitialized-mbarrier
 #include "ptx.cuh"
 __global__ void phases(int* out) {
   __shared__ uint64_t bar;

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 1 --block 128 --arg buffer:256 --arg 3
-// bugs: 1 2 3 4 5 6 7
+// bugs: 1=invalid-barrier 2=data-race 3=data-race 4=data-race 5=divergent-warp 6=barrier-count-mismatch 7=invalid-barrier
 #include "ptx.cuh"
 __global__ void roles(int* out, int rounds) {
   __shared__ int box[64];

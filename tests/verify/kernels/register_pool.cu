@@ -1,5 +1,5 @@
 // launch: --arch sm_90a --grid 1 --block 384 --arg buffer:1536
-// bugs: 1 2 3 4
+// bugs: 1=deadlock 2=deadlock 3=deadlock 4=deadlock
 __global__ __launch_bounds__(384, 1) void roles(int* out) {
   if (threadIdx.x < 128) {
     if (BUG != 1 && (BUG != 2 || threadIdx.x < 32))

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 4 --block 32 --arg buffer:128 --arg buffer:4
-// bugs: 1 2 3 4
+// bugs: 1=data-race 2=data-race 3=deadlock 4=data-race
 // A turn passes from block to block, as in a serial split-K epilogue.
 #include "ptx.cuh"
 __global__ void accumulate(int* total, uint32_t* turn) {

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 3 --block 32 --arg buffer:384 --arg buffer:384 --arg 2
-// bugs: 1 2 3
+// bugs: 1=deadlock 2=data-race 3=data-race
 // A grid barrier in which the last block to arrive resets the count and opens the next generation.
 #include "ptx.cuh"
 __device__ uint32_t count, generation;

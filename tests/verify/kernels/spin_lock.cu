@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 3 --block 32 --arg buffer:8 --arg buffer:4
-// bugs: 1 2 3 4
+// bugs: 1=data-race 2=data-race 3=data-race 4=deadlock
 __device__ void lock(int* word) {
   while (BUG == 1 ? atomicCAS_block(word, 0, 1) : atomicCAS(word, 0, 1)) {}
   if (BUG != 2) __threadfence();

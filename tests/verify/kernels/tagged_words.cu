@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 2 --block 32 --arg buffer:1024 --arg buffer:256 --arg 4
-// bugs: 1 2 3
+// bugs: 1=deadlock 2=data-race 3=non-coherent-load
 // Two blocks swap words that carry their own tag, through two slots each.
 #include "ptx.cuh"
 __global__ void swap(uint64_t* slots, uint32_t* out, int rounds) {

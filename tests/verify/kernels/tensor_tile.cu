@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 1 --block 32 --arg buffer:128
-// bugs: 1 2 3
+// bugs: 1=data-race 2=deadlock 3=misaligned-access
 #include <cassert>
 #include <cuda_fp16.h>
 #include "ptx.cuh"

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 2 --block 64 --arg buffer:4 --arg buffer:768 --arg 3
-// bugs: 1 2
+// bugs: 1=data-race 2=data-race
 __global__ void persistent(int* next, int* out, int tiles) {
   __shared__ int tile;
   while (true) {

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 2 --block 2 --arg buffer:8 --arg buffer:8 --arg buffer:8
-// bugs: 1 2 3
+// bugs: 1=deadlock 2=deadlock 3=data-race
 #include "ptx.cuh"
 HELPER uint64_t now() {
   uint64_t time;

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 2,2 --block 16,8 --smem 1088 --arg buffer:4096 --arg buffer:4096 --arg 32
-// bugs: 1 2 3 4
+// bugs: 1=out-of-bounds 2=data-race 3=data-race 4=misaligned-access
 __global__ void transpose(const float* __restrict__ in, float* __restrict__ out, int n) {
   extern __shared__ float tile[];
   const int pitch = BUG == 1 ? 19 : BUG == 2 ? 15 : 17, x = threadIdx.x;

@@ -1,5 +1,5 @@
 // launch: --arch sm_80 --grid 1 --block 48 --arg buffer:192
-// bugs: 1 2 3
+// bugs: 1=deadlock 2=divergent-warp 3=data-race
 #include <cassert>
 __global__ void exchange(int* out) {
   __shared__ int cells[48];
