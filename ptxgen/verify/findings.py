@@ -24,7 +24,7 @@ class Doubt:
     If all that could differ is values, they are in `registers` (the slots, as bits, on entry to an
     operation of `flow`) or in what `op` writes to memory, and matter only if they steer something.
     Trying every order of the accesses to `locations` settles it. `early` and `late` are threads to hurry
-    and to hold back in search of a witness.
+    and to hold back in search of a witness. `as_data` is the fault to report if the values steer nothing.
     """
 
     op: Op
@@ -35,6 +35,7 @@ class Doubt:
     locations: set[int] = field(default_factory=set)
     early: tuple[int, ...] = ()
     late: tuple[int, ...] = ()
+    as_data: OrderFault | None = None
 
     @property
     def is_about_values(self) -> bool:

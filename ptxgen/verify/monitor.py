@@ -145,30 +145,40 @@ class Monitor:
 
     def mbarrier_update(self, grid: Grid, op: BarrierOp, lanes: Array, barrier: MBarrier) -> None:
         self._mark("arrive", grid, op, lanes)
+        if self.recorder and op.text.startswith("cp.async"):
+            self.recorder.track(grid, lanes, barrier)
         self.mbarriers.update(grid, op, lanes, barrier)
 
     def mbarrier_complete(self, grid: Grid, barrier: MBarrier) -> None:
+        if self.recorder:
+            self.recorder.end_phase(barrier)
         self.mbarriers.complete(grid, barrier)
 
     def mbarrier_test(self, grid: Grid, op: Test, lanes: Array, locations: Array, done: Array) -> None:
         self.polls.test(grid, op, lanes, locations, done, np.ones(len(lanes), bool))
 
     def copy(self, grid: Grid, op: Copy, lanes: Array, targets: Array, sources: Array, sizes: Array) -> None:
-        self._mark("copy", grid, op, lanes)
+        if self.recorder:
+            self.recorder.begin_copy(grid, op, lanes, False, None)
         self.copies.copy(grid, op, grid.first + lanes, targets, sources, sizes)
 
     def bulk_copy(
         self, grid: Grid, op: BulkCopy, lane: Array, target: range, source: range, barrier: MBarrier | None
     ) -> None:
-        self._mark("copy", grid, op, lane)
+        if self.recorder:
+            self.recorder.begin_copy(grid, op, lane, True, barrier)
         signal = self.mbarriers.signal(grid, op, lane, barrier) if barrier else None
         self.copies.bulk_copy(grid, op, grid.first + lane, target, source, signal)
 
     def commit(self, grid: Grid, op: Commit, lanes: Array) -> None:
+        if self.recorder:
+            self.recorder.commit(grid, lanes, op.bulk)
         self.copies.commit(op, grid.first + lanes)
 
     def wait_group(self, grid: Grid, op: WaitGroup, lanes: Array) -> None:
         self._mark("wait", grid, op, lanes)
+        if self.recorder:
+            self.recorder.end_groups(grid, lanes, op.bulk, op.pending)
         self.copies.wait(op, grid.first + lanes)
 
     def exited(self, grid: Grid, op: Op, lanes: Array, finished_blocks: Array) -> None:

@@ -18,6 +18,7 @@ from ptxgen.sim.flow import members
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.access import Access, Atomic, Fence, Load, Store
 from ptxgen.sim.ops.mbarrier import Test
+from ptxgen.sim.stops import Undecided
 from ptxgen.verify.accesses import kind_of
 from ptxgen.verify.clocks import actor_of
 from ptxgen.verify.episodes import READ, Episode
@@ -30,6 +31,8 @@ from ptxgen.verify.rehearsal import SPINS, Rehearsal, Scratch, Step, is_weak_loa
 
 # For one column, each row of the history that a lane would not reject: the lane's row, and that row.
 Acceptable = tuple[Array, Array]
+# How often in a row a lane may use up the passes of a rehearsal.
+_MAX_TIRINGS = 32
 
 
 class Polls:
@@ -41,6 +44,7 @@ class Polls:
         self.contested = contested
         self.episodes: list[Episode] = []
         self.nbytes = 0
+        self._tirings = np.zeros(self.ordering.threads, np.int64)
 
     def rehearse(self, grid: Grid, region: Region, lanes: Array, off_limits: Array) -> Rehearsal:
         """A vote has to be held for real, so lanes that will not spin stop at the first."""
@@ -63,6 +67,7 @@ class Polls:
         rehearsal = self.rehearse(grid, region, lanes, self.contested)
         spinning, moved = rehearsal.stops == SPINS, rehearsal.stops != region.start
         grid.spin(region.start, lanes[spinning])
+        self._check_endless(grid, rehearsal)
         for step in rehearsal.steps:
             moved[step.rows] = True
             if step.op.polls:
@@ -129,6 +134,16 @@ class Polls:
     def newest(self, op: Access, locations: Array) -> Array:
         return self.history.newest(locations, op.size, self.accesses.races.last_writes(locations, op.size))
 
+    def _check_endless(self, grid: Grid, rehearsal: Rehearsal) -> None:
+        """A spin that counts its passes towards something other than a trap is not a plain wait."""
+        threads = grid.first + rehearsal.lanes
+        self._tirings[threads] = (self._tirings[threads] + 1) * rehearsal.tired
+        if self._tirings[threads].max() > _MAX_TIRINGS:
+            raise Undecided(
+                "this spin neither ends nor repeats itself: it counts passes or time, and not towards a trap",
+                grid.program.code[rehearsal.region.start].place.span,
+            )
+
     def _alternatives(self, episode: Episode, step: Step) -> tuple[Array, Array, Array, Array]:
         """The rows, the writes, their values, and which of them the lanes have really found."""
         if not (isinstance(step.op, Access) and step.op.scope):
@@ -139,28 +154,32 @@ class Polls:
         return step.rows[owners], writes, self.history.rows["value"][writes], writes == newest[owners]
 
     def _commit(self, episode: Episode) -> None:
-        grid, reads, observer = episode.grid, [], episode.grid.observer
-        assert observer
-        columns = {id(step): column for column, step in enumerate(episode.columns)}
-        acceptable = self.acceptable(episode)
+        acceptable = dict(zip(map(id, episode.columns), enumerate(self.acceptable(episode)), strict=True))
         # A weak load in the loop also ran in the passes that failed, before anything was acquired.
-        for step in sorted(
-            episode.steps, key=lambda step: not (is_weak_load(step.op) and step.op.in_wait_loop)
-        ):
-            op, lanes, column = step.op, episode.lanes[step.rows], columns.get(id(step), -1)
-            if isinstance(op, Fence):
-                observer.fence(grid, op, lanes)
-            elif isinstance(op, Store):
-                observer.store(grid, op, lanes, step.locations, step.words)
-                op.deposit(grid, step.locations, step.words)
-            elif isinstance(op, Test):
-                doubted = np.isin(step.rows, acceptable[column][0])
-                self.test(grid, op, lanes, step.locations, step.values[:, 0] != 0, doubted)
-            elif isinstance(op, Load) and not op.scope:
-                self._check(grid, op, self.ordering.tick(op, grid.first + lanes), step.locations)
-            else:
-                reads.append(self._commit_read(episode, column, acceptable[column]))
-        self._keep(episode, reads)
+        steps = sorted(episode.steps, key=lambda step: not (is_weak_load(step.op) and step.op.in_wait_loop))
+        reads = []
+        try:
+            for step in steps:
+                if isinstance(step.op, Test):
+                    doubted = np.isin(step.rows, acceptable[id(step)][1][0])
+                    lanes, done = episode.lanes[step.rows], step.values[:, 0] != 0
+                    self.test(episode.grid, step.op, lanes, step.locations, done, doubted)
+                elif step.op.polls:
+                    reads.append(self._commit_read(episode, *acceptable[id(step)]))
+                else:
+                    self._commit_plain(episode.grid, step, episode.lanes[step.rows])
+        finally:  # a race on the way may be due to what the reads so far have learnt
+            self._keep(episode, reads)
+
+    def _commit_plain(self, grid: Grid, step: Step, lanes: Array) -> None:
+        assert grid.observer
+        if isinstance(step.op, Fence):
+            grid.observer.fence(grid, step.op, lanes)
+        elif isinstance(step.op, Store):
+            grid.observer.store(grid, step.op, lanes, step.locations, step.words)
+            step.op.deposit(grid, step.locations, step.words)
+        elif isinstance(step.op, Load):
+            self._check(grid, step.op, self.ordering.tick(step.op, grid.first + lanes), step.locations)
 
     def _commit_read(self, episode: Episode, column: int, acceptable: Acceptable | None) -> Array:
         step, history = episode.columns[column], self.history

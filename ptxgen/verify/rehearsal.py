@@ -79,6 +79,11 @@ class Rehearsal:
         self._states: dict[int, Array] = {}
         self._passes = np.zeros(len(lanes), np.int64)
 
+    @property
+    def tired(self) -> Array:
+        """Which rows were stopped only for having gone round too often."""
+        return self._passes > _MAX_PASSES
+
     def run(self) -> None:
         taken = 0
         while self._active:

@@ -13,6 +13,7 @@ from ptxgen.sim.ops.access import Load
 from ptxgen.sim.ops.copies import BulkCopy, Copy
 from ptxgen.sim.ops.mbarrier import INIT_HELP, Init
 from ptxgen.sim.program import Op, Scope
+from ptxgen.sim.shape import WARP
 from ptxgen.verify.findings import OrderFault
 from ptxgen.verify.ordering import Ordering
 
@@ -78,6 +79,30 @@ class Stories:
         help = "put `fence.proxy.async` after the writes, before the barrier that leads to the copy"
         return self._fault("unfenced-bulk-copy", conflict, help, story)
 
+    def torn_vector(self, conflict: Conflict) -> OrderFault:
+        story = Note("the poll tests another element, but each is an access of its own, and can arrive alone")
+        help = "put a tag and its data in one scalar (`.b64` or `.b128`), or test every element"
+        return self._fault("torn-vector", conflict, help, story, deed="can end its poll with an old value of")
+
+    def stale_read(self, conflict: Conflict) -> OrderFault:
+        story = Note("the reader has waited for the writer, but a relaxed or volatile access orders no other")
+        help = "signal with a release, and wait with an acquire, of a scope that holds both threads"
+        return self._fault("stale-read", conflict, help, story, deed="can read an old value of")
+
+    def unordered_volatile(self, conflict: Conflict) -> OrderFault:
+        story = Note(
+            "`volatile` orders nothing between threads, and the lanes of a warp need not run in step"
+        )
+        help = "put `__syncwarp()` or a barrier between the two; if either value will do, load it relaxed"
+        return self._fault(
+            "unordered-volatile", conflict, help, story, deed="can read the old or the new value of"
+        )
+
+    def lost_store(self, conflict: Conflict) -> OrderFault:
+        story = Note("no release and acquire join them, so the earlier write can land last")
+        help = "order the two: a release after the earlier write, and an acquire before the later one"
+        return self._fault("lost-store", conflict, help, story, deed="can lose its write to")
+
     def _copy_in_flight(self, conflict: Conflict, copy: Op) -> OrderFault:
         if isinstance(copy, BulkCopy) and copy.signals:
             wait = "a wait for the mbarrier phase that counts its bytes"
@@ -104,6 +129,8 @@ class Stories:
             return f"give both accesses the scope {scope}", Note("a scope does not include the other thread")
         if not (ordering.follows(thread, event)[0] and (poll := int(ordering.last_poll[conflict.thread]))):
             barrier = {Scope.CTA: "`__syncthreads()`", Scope.CLUSTER: "a cluster barrier"}.get(distance)
+            if conflict.thread // WARP == self.issuer(conflict.earlier) // WARP:
+                barrier = "`__syncwarp()`"
             help = f"put {barrier or 'a release and an acquire'} between the two, or make both atomic"
             return help, Note("nothing orders one before the other")
         waited = ordering.op_of(poll).place.notes
@@ -115,7 +142,7 @@ class Stories:
             f"the second thread last waited here, but no release and acquire of scope {scope} join them"
         )
 
-    def _fault(self, rule: str, conflict: Conflict, help: str, *story: Note) -> OrderFault:
+    def _fault(self, rule: str, conflict: Conflict, help: str, *story: Note, deed: str = "") -> OrderFault:
         first, second = (self.ordering.op_of(event) for event in (conflict.earlier, conflict.later))
         other, where = self.issuer(conflict.earlier), conflict.grid.spaces.describe(conflict.location)
         ours, theirs = (
@@ -123,6 +150,7 @@ class Stories:
             self._deed(other, conflict.earlier_kind),
         )
         notes = [*first.place.notes(f"{theirs} it here, with `{first.text}`"), *story]
+        ours = f"{self.name(conflict.thread)} {deed}" if deed else ours
         message = f"{ours} {where}, which {theirs}"
         return OrderFault(rule, message, second.place, help, notes, (conflict.thread, other))
 

@@ -154,11 +154,11 @@ def _conclude(trial: Trial, monitor: Monitor) -> None:
 
 
 def _review(trial: Trial, monitor: Monitor) -> None:
-    review = Review(monitor.polls)
     with np.errstate(all="ignore"):
-        review.run()
+        review = Review(monitor.polls)
     trial.fault = trial.fault or next(iter(review.faults), monitor.accesses.unwritten)
     harmless = _weigh_doubts(trial, monitor)
+    trial.fault = trial.fault or next(filter(None, (doubt.as_data for doubt in harmless)), None)
     trial.assumptions = tuple(assumptions(monitor, harmless))
     # A read that could see several writes learns the least of any. An order may be absent only for that.
     rows = monitor.history.rows[: monitor.history.count]

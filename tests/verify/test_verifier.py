@@ -136,6 +136,12 @@ CASES = {
         if (atomicCAS(f, 0, 1)) while (atomicCAS(f, 0, 1)) {} else __threadfence();
         *x += 1;
         RELEASE(f, 0);"""),
+    "a poll that looks at an abort word now and then": (2, 1, "unknown", """
+        if (b == 1) { *x = 1; RELEASE(f, 1); return; }
+        for (int n = 0; !ACQUIRE(f);) if (++n == 10000) { if (RELAXED(f + 1)) return; n = 0; }
+        *out = *x;"""),
+    "lanes that count on running in step": (1, 32, "unordered-volatile", """
+        volatile uint32_t* v = s; v[t] = 1; __syncwarp(); v[t] += v[t ^ 1]; out[t] = v[t];"""),
     "Dekker's flags": (2, 1, "unknown", "SET(f + b, 1); __threadfence(); if (!RELAXED(f + 1 - b)) *x = 1;"),
     "Dekker's flags without the fence": (2, 1, "data-race", """
         SET(f + b, 1); if (!RELAXED(f + 1 - b)) *x = 1;"""),

@@ -68,6 +68,7 @@ class Load(Access):
     def __init__(self, s: Decoding) -> None:
         super().__init__(s)
         self.results = self._words(s.results(s.operand("d"), s.type))
+        self.is_volatile = s.has("volatile")
         self.non_coherent = s.has("nc") or s.effects.name == "ldu"
 
     @property

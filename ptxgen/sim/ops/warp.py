@@ -11,7 +11,7 @@ from ptxgen.sim.arrays import add_lanes, groups, run_starts
 from ptxgen.sim.decode.operands import scalars
 from ptxgen.sim.program import Op
 from ptxgen.sim.shape import WARP
-from ptxgen.sim.values import Operation
+from ptxgen.sim.values import Operation, shuffle_sources
 
 if TYPE_CHECKING:
     from ptxgen.sim.decode.operands import Decoding
@@ -82,6 +82,7 @@ class Exchange(Collective):
         self.sources = [s.source(*pair) for pair in zip(flat, operation.sources, strict=True)]
         self.results = [s.result(*pair) for pair in zip(scalars(first), operation.results, strict=True)]
         self.needs_all_lanes = s.effects.is_aligned
+        self.shuffle = s.choice(("up", "down", "bfly", "idx")) if s.instruction.opcode == "shfl" else None
         if s.instruction.opcode == "vote" and s.has("all", "any"):
             self.neutral_vote = s.has("all")
         self.mask = None if self.needs_all_lanes else s.control(len(rest))
@@ -97,6 +98,8 @@ class Exchange(Collective):
         results = [np.empty(len(lanes), registers[slot].dtype) for slot in widest.results]
         for team in teams:
             at = np.searchsorted(lanes, team)
+            if self.shuffle and len(team) < WARP:
+                self._note_absent(grid, self.shuffle, team % WARP, operands[1][at], operands[2][at])
             for result, value in zip(
                 results, widest.apply(team % WARP, *(o[at] for o in operands)), strict=True
             ):
@@ -105,6 +108,11 @@ class Exchange(Collective):
             for slot, result in zip(op.results, results, strict=False):
                 registers[slot][lanes[at]] = result[at]
         grid.unblock(lanes)
+
+    def _note_absent(self, grid: Grid, mode: str, present: Array, offsets: Array, bounds: Array) -> None:
+        if not np.isin(shuffle_sources(mode, present, offsets, bounds)[0], present).all():
+            undefined = f"what the shuffle at {self.place.span} reads from lanes that take no part"
+            grid.machine.assumptions[f"{undefined} does not matter"] = None
 
 
 class Elect(Exchange):

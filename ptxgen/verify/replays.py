@@ -1,0 +1,224 @@
+"""After a run: would each strong read have ended alike on every other value that it could find?"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.sim.arrays import expand, groups
+from ptxgen.sim.flow import bits
+from ptxgen.sim.ops.access import Access, Atomic, Load
+from ptxgen.sim.program import Op
+from ptxgen.verify.candidates import Candidates
+from ptxgen.verify.clocks import actor_of
+from ptxgen.verify.episodes import Episode, Outcomes
+from ptxgen.verify.findings import Doubt, Doubts, OrderFault
+from ptxgen.verify.stories import Conflict, Kind, Stories
+
+_MAX_COMBINATIONS = 32
+VARIES = "the value that this reads depends on the schedule"
+_DIVERGES = "this poll can end in another way, depending on the schedule"
+_OVERWRITTEN = "the value that this poll waits for can be overwritten before it is seen"
+_LEARNS_LESS = "which write ends this poll, and so what it synchronises with, depends on the schedule"
+_SEED_MATTERS = "what follows this atomic depends on the order in which threads reach it"
+_SEPARATE_WORDS = "a poll of many words tests each word by itself"
+
+
+class ReadReview:
+    """`found` are the candidates of one episode's reads, and `reads` the read that each belongs to."""
+
+    def __init__(self, episode: Episode, candidates: Candidates, doubts: Doubts, stories: Stories) -> None:
+        self.episode, self.candidates, self.doubts, self.stories = episode, candidates, doubts, stories
+        self.history, self.rows = candidates.history, candidates.rows
+        self.found, self.vague = candidates.of(episode)
+        self.reads = episode.reads[self.found["read"]]
+        self.is_other = (self.found["value"] != episode.values[self.reads["row"], self.reads["column"]]).any(
+            axis=1
+        )
+        self.waits = np.zeros(0, np.int64)  # the rows that reject some combination of values
+        self.rejected, self.differs = np.zeros((2, len(self.found)), bool)
+
+    def run(self) -> OrderFault | None:
+        """Adds to the doubts. Gives a stale read, if there is one."""
+        if self.episode.region:
+            self._replay_each()
+            self._replay_combinations()
+            self._replay_seeds()
+        else:
+            self._note_values()
+        self._check_knowledge()
+        stale = np.flatnonzero(self.differs & self.found["outdated"] & ~self.rejected)
+        return self._stale_read(int(stale[0])) if len(stale) else None
+
+    def _note_values(self) -> None:
+        flow, varies = self.episode.grid.loaded.flow, self.is_other | self.vague[self.found["read"]]
+        for column, step in enumerate(self.episode.columns):
+            op = step.op
+            assert isinstance(op, Load | Atomic)
+            element, per_scalar = int(step.locations[0]) % op.bytes // op.size, op.size // op.word
+            slots = op.results[element * per_scalar : (element + 1) * per_scalar]
+            if flow.is_used(op, slots):
+                ours = self.reads["column"] == column
+                self.differs |= ours & self.is_other & isinstance(op, Load)
+                self._doubt(VARIES, ours & varies, {op.pc + 1: bits(slots)})
+
+    def _replay_each(self) -> None:
+        self._doubt(_DIVERGES, self.vague[self.found["read"]])
+        if len(at := np.flatnonzero(self.is_other)):
+            rows, columns = self.reads["row"][at], self.reads["column"][at]
+            outcomes = self.episode.replay(
+                rows, self.episode.replacing(rows, columns, self.found["value"][at])
+            )
+            self.rejected[at], self.differs[at] = outcomes.rejected, outcomes.differs
+            self._doubt(_OVERWRITTEN, self.rejected & self.found["later"])
+            self._note_outcomes(outcomes, at)
+
+    def _replay_combinations(self) -> None:
+        """Several words with other values at once must fare as they do one by one."""
+        episode, others = self.episode, np.flatnonzero(self.is_other)
+        counts = np.zeros(episode.keys.shape, np.int64)
+        np.add.at(counts, (self.reads["row"][others], self.reads["column"][others]), 1)
+        several = np.flatnonzero((counts > 0).sum(axis=1) > 1)
+        if not len(several):
+            return
+        others = others[np.lexsort((self.reads["column"][others], self.reads["row"][others]))]
+        starts = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape)
+        owners, digits, complete = _combinations(counts[several])
+        if not complete:
+            episode.grid.machine.assumptions[_SEPARATE_WORDS] = None
+        rows, replaced = several[owners], digits > 0
+        chosen = others[np.where(replaced, starts[rows] + digits - 1, 0)]
+        outcomes = episode.replay(
+            rows, np.where(replaced[:, :, None], self.found["value"][chosen], episode.values[rows])
+        )
+        self._note_siblings(rows[outcomes.rejected])
+        outcomes.diverges |= outcomes.rejected != (self.rejected[chosen] & replaced).any(axis=1)
+        self._note_outcomes(outcomes, chosen[np.arange(len(rows)), replaced.argmax(axis=1)])
+
+    def _note_siblings(self, testing: Array) -> None:
+        """These rows wait for some word. One that lags behind another word of the same write is outdated."""
+        reads = self.episode.reads
+        _, which, counts = np.unique(
+            [reads["row"], self.rows["stamp"][reads["newest"]]],
+            axis=1,
+            return_inverse=True,
+            return_counts=True,
+        )
+        has_sibling = (counts[which.ravel()] > 1) & np.isin(reads["row"], testing)
+        self.found["outdated"] |= has_sibling[self.found["read"]] & (
+            self.found["write"] < self.reads["newest"]
+        )
+        self.waits = np.union1d(self.waits, testing)
+
+    def _replay_seeds(self) -> None:
+        """Whatever else the atomic could have given, the poll must accept the same values."""
+        if not self.episode.seed:
+            return
+        (op, writes), flow = self.episode.seed, self.episode.grid.loaded.flow
+        for row, write in enumerate(self.rows[writes]):
+            if chain := self.candidates.tangled.get(int(write["base"])):
+                seeds = chain.values_before(int(write["depth"]))
+                differing = None if seeds is None else self._differences(row, seeds[:, 0])
+                if differing is None:
+                    self.doubts.add(Doubt(op, _SEED_MATTERS, flow, locations={chain.location}))
+                elif differing:
+                    self.doubts.add(Doubt(op, VARIES, flow, differing, locations={chain.location}))
+
+    def _differences(self, row: int, seeds: Array) -> dict[int, int] | None:
+        """The registers that other seeds change, or None if they change more than registers."""
+        episode, at = self.episode, np.flatnonzero(self.reads["row"] == row)
+        values = episode.replacing(self.reads["row"][at], self.reads["column"][at], self.found["value"][at])
+        # The lane's own values come last, so that there is a variant even if it read nothing.
+        values, rejected = np.vstack((values, episode.values[[row]])), np.append(self.rejected[at], False)
+        variants = np.tile(values, (len(seeds), 1, 1))
+        outcomes = episode.replay(np.full(len(variants), row), variants, seeds.repeat(len(values)))
+        astray = outcomes.diverges | (outcomes.rejected != np.tile(rejected, len(seeds)))
+        return None if astray.any() or outcomes.stores_differ else outcomes.registers
+
+    def _note_outcomes(self, outcomes: Outcomes, at: Array) -> None:
+        diverging, differing = np.zeros((2, len(self.found)), bool)
+        diverging[at[outcomes.diverges | (outcomes.differs & outcomes.stores_differ)]] = True
+        differing[at[outcomes.differs]] = True
+        self._doubt(_DIVERGES, diverging)
+        if outcomes.registers:
+            self._doubt(VARIES, differing, outcomes.registers)
+
+    def _check_knowledge(self) -> None:
+        """Each write that could end the read must release at least what the read took."""
+        found, reads, history = self.found, self.reads, self.history
+        accepted = ~self.rejected & (reads["taken"] > 0)
+        less = accepted & found["partial"] & ~found["later"] & bool(self.episode.region)
+        rivals = np.flatnonzero(accepted & (found["write"] != reads["taken"]) & found["later"])
+        for column, members in groups(reads["column"][rivals]):
+            op, at = self.episode.columns[column].op, rivals[members]
+            assert isinstance(op, Access)
+            threads = actor_of(reads["stamp"][at])
+            theirs, ours = (
+                history.gains(threads, rows, op.scope) for rows in (found["write"][at], reads["taken"][at])
+            )
+            besides = history.clocks.join(reads["view"][at], reads["stamp"][at])
+            for their_clocks, our_clocks in zip(theirs, ours, strict=True):
+                less[at] |= ~history.clocks.covers(their_clocks, our_clocks, besides)
+        self._doubt(_LEARNS_LESS, less)
+
+    def _doubt(self, message: str, chosen: Array, registers: dict[int, int] | None = None) -> None:
+        at = np.flatnonzero(chosen)
+        for column, members in groups(self.reads["column"][at]):
+            reads, found = self.reads[at[members]], self.found[at[members]]
+            doubt = Doubt(
+                self.episode.columns[column].op, message, self.episode.grid.loaded.flow, dict(registers or {})
+            )
+            doubt.locations = set(self.rows["location"][reads["oldest"]].tolist())
+            doubt.as_data = (
+                None if self.episode.region else self._unordered_volatile(doubt.op, reads[0], found[0])
+            )
+            reader = (int(actor_of(reads["stamp"][0])),)
+            doubt.late, doubt.early = (reader, ()) if found["later"][0] else ((), reader)
+            self.doubts.add(doubt)
+
+    def _stale_read(self, at: int) -> OrderFault:
+        read, columns = self.reads[at], self.episode.columns
+        op, tested = (
+            columns[read["column"]].op,
+            self.reads[self.rejected & (self.reads["row"] == read["row"])],
+        )
+        tests_sibling = read["row"] in self.waits or any(
+            columns[column].op is op for column in tested["column"]
+        )
+        is_torn = isinstance(op, Access) and op.count > 1 and tests_sibling
+        report = self.stories.torn_vector if is_torn else self.stories.stale_read
+        return report(self._conflict(read, int(read["newest"])))
+
+    def _unordered_volatile(self, op: Op, read: Array, candidate: Array) -> OrderFault | None:
+        """`volatile` in shared memory is meant for lockstep, where `relaxed` is meant for a race."""
+        location = self.rows["location"][[read["oldest"]]]
+        if isinstance(op, Load) and op.is_volatile and self.episode.grid.spaces.owners(location)[0] >= 0:
+            return self.stories.unordered_volatile(
+                self._conflict(read, max(candidate["write"], read["newest"]))
+            )
+        return None
+
+    def _conflict(self, read: Array, write: int) -> Conflict:
+        location, event, own = (
+            int(self.rows["location"][write]),
+            int(self.rows["stamp"][write]),
+            int(read["stamp"]),
+        )
+        return Conflict(
+            self.episode.grid, location, int(actor_of(read["stamp"])), Kind(True), event, Kind(False), own
+        )
+
+
+def _combinations(counts: Array) -> tuple[Array, Array, bool]:
+    """Ways to pick, in each column of a row, 0 or one of `counts` alternatives; and whether those are all.
+
+    Gives the row of each way, and its picks. A row with too many gets just all first and all last.
+    """
+    radices = counts + 1
+    many = radices.prod(axis=1, dtype=np.float64) > _MAX_COMBINATIONS
+    radices[many] = 1
+    owners, numbers = expand(radices.prod(axis=1))
+    digits = numbers[:, None] // (np.cumprod(radices, axis=1) // radices)[owners] % radices[owners]
+    several, rest = (digits > 0).sum(axis=1) > 1, np.flatnonzero(many)
+    picks = np.vstack((digits[several], np.minimum(counts[rest], 1), counts[rest]))
+    return np.concatenate((owners[several], rest, rest)), picks, not len(rest)
