@@ -13,16 +13,16 @@ SUBJECTS = {
     "pipeline": lambda: kernel("pipeline", stages=2, threads=32),
     "tag": lambda: kernel("allgather", threads=64),
     "sentinel": lambda: kernel("allgather", protocol="sentinel", threads=64),
-    "flag": lambda: kernel("allgather", protocol="flag", payload_bytes=12, threads=64),
-    "barrier": lambda: kernel("allgather", protocol="barrier", payload_bytes=12, threads=64),
+    "flag": lambda: kernel("allgather", protocol="flag", payload_bytes=32, threads=64),
+    "barrier": lambda: kernel("allgather", protocol="barrier", payload_bytes=32, threads=64),
     "cluster": lambda: kernel("allgather", protocol="barrier", scope="cluster", threads=64),
     "bulk ring": lambda: kernel("warp_specialized", store="bulk", **RING),
     "plain ring": lambda: kernel("warp_specialized", **RING),
     "cp.async ring": lambda: kernel("warp_specialized", "sm_80", **RING),
     "scan": lambda: generate_all(EXAMPLES / "custom.toml")[0],
     "Simple": lambda: kernel("collective", protocol="Simple", **SMALL),
-    "LL": lambda: kernel("collective", protocol="LL", **SMALL),
-    "LL128": lambda: kernel("collective", protocol="LL128", **SMALL),
+    "LL": lambda: kernel("collective", protocol="LL", schedule="allpairs", **SMALL),
+    "LL128": lambda: kernel("collective", protocol="LL128", schedule="allpairs", **SMALL),
 }
 
 

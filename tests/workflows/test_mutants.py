@@ -1,0 +1,37 @@
+"""The verifier faults every broken form of our own kernels, but for those that break nothing."""
+
+import pytest
+
+from ptxgen.workflows.verify import check_on_simulator
+from tests.workflows.mutants import SUBJECTS, mutants
+
+_PASSES = "a block here is one warp that meets a barrier in each pass, after it has read `passes`"
+_INIT_FENCE = "needed by the letter of the ISA; the verifier states as an assumption that it is not"
+_UNFENCED = "this schedule has no step that needs the fence"
+
+HARMLESS = {
+    "bulk ring": {
+        "drop __syncwarp 1": "on the bulk path the warp has just met; `plain ring` needs it",
+        "drop a fence 1": _INIT_FENCE,
+    },
+    "plain ring": {"drop a fence 1": _INIT_FENCE, "drop a fence 2": "plain stores never write to a tile"},
+    "cp.async ring": {"drop a copy's wait 1": "the consumers wait for every copy before the block ends"},
+    "Simple": {"drop __syncthreads 3": _PASSES},
+    "LL": {"narrow the scope 5": _UNFENCED, "drop a fence 1": _UNFENCED, "drop __syncthreads 3": _PASSES},
+    "LL128": {"narrow the scope 5": _UNFENCED, "drop a fence 1": _UNFENCED, "drop __syncthreads 3": _PASSES},
+}
+
+
+def findings(kernel):
+    verification = check_on_simulator(kernel, kernel.build(), 0).verification
+    rules = {diagnostic.rule for diagnostic in verification.diagnostics}
+    return "only a wrong result" if rules == {"unexpected-output"} else verification.verdict
+
+
+@pytest.mark.parametrize("subject", SUBJECTS)
+def test_each_mutant_is_a_fault_or_harmless(subject):
+    assert findings(SUBJECTS[subject]()) == "verified"
+    verdicts = {name: findings(mutant) for name, mutant in mutants(subject)}
+    survivors = {name: verdict for name, verdict in verdicts.items() if verdict != "fault"}
+    assert survivors == dict.fromkeys(HARMLESS.get(subject, ()), "verified")
+    assert len(verdicts) >= len(survivors) + 3
