@@ -9,7 +9,7 @@ __global__ void peek(uint32_t* flag, int* data) {
     return;
   }
   const uint32_t seen = BUG == 1 ? LOAD("relaxed.gpu", flag) : LOAD("acquire.gpu", flag);
-  if (BUG == 2 ? !seen : seen) data[1] = data[0];
+  if (BUG == 2 ? !seen : seen) data[1] = data[0] - 1;
   if (BUG == 3) data[1 + seen] = 2;
   if (BUG == 4 && seen) __trap();
   if (BUG == 5 && seen) while (LOAD("acquire.gpu", flag)) {}
