@@ -107,6 +107,16 @@ __device__ __forceinline__ Bits<T> to_bits(const T& value) {
   return bits;
 }
 
+// ptxas may split a load of which some word is unused, and then it can tear. This changes no bit,
+// but makes each word depend on all four, through a zero that the compiler cannot know.
+__device__ __forceinline__ void keep_whole(Pack<16>& bits) {
+  unsigned size;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(size));
+  const unsigned zero = (bits.u32[0] ^ bits.u32[1] ^ bits.u32[2] ^ bits.u32[3]) & (size >> 31);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) bits.u32[i] |= zero;  // a caller's comparison could cancel an XOR
+}
+
 }  // namespace detail
 
 template <class T>

@@ -89,7 +89,7 @@ def _ways(access: Access, size: int) -> Iterator[Way]:
         elif access.vector:
             yield ordering.around([_move(access, ordering, "v2.b64", words("bits"))])
         else:
-            yield ordering.around([_scalar_128(access, ordering)])
+            yield _kept_whole(access, ordering.around([_scalar_128(access, ordering)]))
             if not access.order:  # only a weak access is free to tear
                 yield ordering.around([_move(access, ordering, "v2.b64", words("bits"))], _WEAK_VECTOR)
 
@@ -110,6 +110,13 @@ def _scalar_128(access: Access, ordering: Ordering) -> str:
     if access.opcode == "ld":
         return f".reg .b128 whole; {move} mov.b128 {words('bits')}, whole;"
     return f".reg .b128 whole; mov.b128 whole, {words('bits')}; {move}"
+
+
+def _kept_whole(access: Access, scalar: Way) -> Way:
+    """ptxas leaves a store or a volatile load whole by itself."""
+    if access.opcode == "ld" and access.scope:
+        return scalar._replace(lines=(*scalar.lines, "detail::keep_whole(bits);"))
+    return scalar
 
 
 def _move(access: Access, ordering: Ordering, type: str, data: str, offset: str = "") -> str:
