@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from math import gcd
-from threading import get_ident
 from typing import Any
 
-from ptxgen.api.arrays import View, library_for
+from ptxgen.api.arrays import View, view_of
+from ptxgen.api.glance import glance_at
 from ptxgen.api.operands import checked
 from ptxgen.cuda import context, driver
 from ptxgen.cuda.gpu import Gpu
@@ -28,6 +27,7 @@ class Function:
         self._generated = generated
         self._binary = generated.build()
         self._bindings: dict[int, tuple[Gpu, Binding]] = {}
+        self._glance = glance_at(())
         self._plans: dict[Hashable, Relaunch] = {}
 
     @property
@@ -43,18 +43,19 @@ class Function:
 
         Raises `TypeError` or `ValueError` for an operand that does not fit, before anything is launched.
         """
-        kinds: Any = map(type, operands)
-        address, describe, current_stream, view = library_for(*kinds)
-        addresses = [*map(address, operands)]
-        stream = current_stream(operands) if stream is None else _handle_of(stream)
-        # The gcd is the addresses' alignment. Threads must not share a plan, as each call writes to it.
-        key = (get_ident(), stream, gcd(8, *addresses), *map(describe, operands))
+        if stream is not None:
+            stream = _handle_of(stream)
+        if (glance := self._glance(operands, stream)) is None:
+            self._glance = glance_at(tuple(map(type, operands)))
+            glance = self._glance(operands, stream)
+            assert glance is not None
+        key, addresses, stream = glance
         if launch := self._plans.get(key):
             launch.addresses[:] = addresses
             if not launch.enqueue()[0]:
                 return
         # The first call of its kind. Or the driver refused the plan, as it does in another context.
-        self._call_slowly(key, operands, [*map(view, operands)], stream)
+        self._call_slowly(key, operands, stream)
 
     def close(self) -> None:
         """Free any workspace now, rather than when the process ends. No launch or graph may still need it."""
@@ -64,9 +65,8 @@ class Function:
             with context.entered(handle):
                 gpu.close()
 
-    def _call_slowly(
-        self, key: Hashable, operands: Sequence[Any], views: list[View | None], stream: int
-    ) -> None:
+    def _call_slowly(self, key: Hashable, operands: Sequence[Any], stream: int) -> None:
+        views = [*map(view_of, operands)]
         with context.outside_capture():
             launch = self._plan(operands, views, stream)
         producers = {view.stream for view in views if view and view.stream} - {stream or _DEFAULT_STREAM}

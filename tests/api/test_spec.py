@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import ptxgen
-from ptxgen.api.arrays import library_for
+from ptxgen.api.arrays import view_of
+from ptxgen.api.glance import glance_at
 from ptxgen.api.operands import checked
 from ptxgen.backend import Buffer
 from ptxgen.families.base import Operand
@@ -45,10 +46,9 @@ def test_an_unknown_kernel(name, arch, message):
 
 def test_dlpack_views():
     array = np.zeros((4, 6), np.int16)
-    view = library_for(np.ndarray).view
-    assert view(array[1:])[:5] == (array.ctypes.data + 12, 36, "int16", True, False)
-    assert not view(array.T).contiguous
-    assert view(array[:1, :3]).contiguous
+    assert view_of(array[1:])[:5] == (array.ctypes.data + 12, 36, "int16", True, False)
+    assert not view_of(array.T).contiguous
+    assert view_of(array[:1, :3]).contiguous
 
 
 @pytest.mark.parametrize(
@@ -66,9 +66,21 @@ def test_dlpack_views():
 def test_the_cuda_array_interface(change, problem):
     interface = {"shape": (2, 3), "typestr": "<f4", "data": (4096, False), **change}
     array = SimpleNamespace(__cuda_array_interface__=interface)
-    arguments = Operand("y", np.dtype("f4"), "output"), array, library_for(type(array)).view(array)
+    arguments = Operand("y", np.dtype("f4"), "output"), array, view_of(array)
     if problem is None:
         assert checked(*arguments) == Buffer(4096, 24)
     else:
         with pytest.raises((TypeError, ValueError), match=problem):
             checked(*arguments)
+
+
+def test_a_glance_tells_apart_all_that_a_plan_depends_on():
+    array = np.zeros(16, np.int32)
+    glance = glance_at((int, np.ndarray))
+    key, addresses, stream = glance((1, array[:4]), None)
+    assert (addresses, stream) == ([0, array.ctypes.data], 1)
+    assert glance((1, array[4:8]), None)[0] == key
+    others = [(2, array[:4]), (1, array[:5]), (1, array[:8:2]), (1, array[1:5]), (1, array[:4].view("f"))]
+    assert key not in [glance(operands, None)[0] for operands in others]
+    assert glance((1, array[:4]), 7)[0] != key
+    assert glance((1.0, array), None) is glance((1,), None) is None

@@ -8,14 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ptxgen.backend import Launch, upload
+from ptxgen.backend import Buffer, Launch, upload
 from ptxgen.cuda.gpu import Gpu
 from ptxgen.families.allgather.generate import template_values
 from ptxgen.families.allgather.launch import grid_of, random_payloads, shape
 from ptxgen.families.allgather.parameters import AllGather
 from ptxgen.families.base import Case, Job, expect_equal
 
-_ROUNDS = 2000
+_ROUNDS = 500
+# Where the workspace lies in the L2 moves a round by a tenth, so each figure is a mean over several places.
+_PLACES = 16
+_PLACE_STEP = 37 * 4096 + 384
 
 
 def cases(job: Job[AllGather, Gpu]) -> Iterator[Case]:
@@ -44,14 +47,21 @@ def _cycles(job: Job[AllGather, Gpu], launch: Launch, workspace_bytes: int) -> f
     """The slowest block's cycles for a round. Payloads move one block along in each, which is checked."""
     gpu, blocks = job.backend, grid_of(launch)
     (first,) = random_payloads(job, 1, blocks)
-    first[first == 0] = job.parameters.sentinel ^ 0x5555  # the packed baseline cannot carry a zero
-    buffers = upload(gpu, first), gpu.allocate(8 * blocks), gpu.allocate(workspace_bytes, fill=0)
-    payloads, cycles, workspace = buffers
-    gpu.launch(replace(launch, arguments=[payloads, cycles, np.uint32(_ROUNDS), workspace]))
-    expect_equal(
-        gpu.read(payloads, np.uint32), np.roll(first, -_ROUNDS, axis=0), f"payloads of {launch.entry}"
+    first[first == 0] = 2 if job.parameters.sentinel == 1 else 1  # the packed baseline cannot carry a zero
+    buffers = (
+        upload(gpu, first),
+        gpu.allocate(8 * blocks),
+        gpu.allocate(workspace_bytes + _PLACES * _PLACE_STEP),
     )
-    slowest = gpu.read(cycles, np.int64).max()
+    payloads, cycles, arena = buffers
+    total = 0
+    for place in range(_PLACES):
+        workspace = Buffer(arena.address + place * _PLACE_STEP, workspace_bytes)
+        gpu.enqueue_fill(workspace, 0)
+        gpu.launch(replace(launch, arguments=[payloads, cycles, np.uint32(_ROUNDS), workspace]))
+        total += int(gpu.read(cycles, np.int64).max())
+    moved = np.roll(first, -_PLACES * _ROUNDS, axis=0)
+    expect_equal(gpu.read(payloads, np.uint32), moved, f"payloads of {launch.entry}")
     for buffer in buffers:
         gpu.free(buffer)
-    return float(slowest) / _ROUNDS
+    return total / (_PLACES * _ROUNDS)
