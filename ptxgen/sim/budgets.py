@@ -16,4 +16,4 @@ class Budgets:
     steps: int = 5_000_000
     threads: int = 65_536
     memory: int = 2 << 30
-    schedules: int = 200
+    schedules: int = 1000

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from ptxgen.sim import graph
+from ptxgen.sim.ops.access import Load
 from ptxgen.sim.ops.compute import Branch, Clock, Exit, Trap
 from ptxgen.sim.program import Op
 
@@ -147,12 +148,14 @@ class Flow:
     def _mark_loop(self, tail: int, header: int) -> None:
         pcs = graph.reachable(self.predecessors, [tail], lambda pc: pc != header) | {header}
         body = [self.code[pc] for pc in pcs]
-        polls = any(self.polls(op) for op in body)
-        carried = self.live[header] & bits(slot for op in body for slot in op.writes)
+        written, quiet = bits(slot for op in body for slot in op.writes), all(op.quiet for op in body)
+        # A weak load of one address, over and over, is a spin too, though a wrong one.
+        rereads = quiet and any(isinstance(op, Load) and not written & bits(op.steers) for op in body)
+        polls, carried = rereads or any(map(self.polls, body)), self.live[header] & written
         branch = self.code[tail]
         if isinstance(branch, Branch) and (polls or not carried):
             branch.yields_to.add(header)
-        if polls and all(op.quiet for op in body):
+        if polls and quiet:
             for op in body:
                 op.in_wait_loop = True
         if all(op.private and not isinstance(op, Exit) for op in body):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,8 +59,9 @@ class Choices:
         self._asleep: list[Move] = []
 
     @property
-    def is_random(self) -> bool:
-        return self._random is not None
+    def breadth(self) -> int:
+        """How many runs there would be if all had as many options as this one."""
+        return math.prod(options for _, options in self.made)
 
     def choose(self, options: int) -> int:
         if len(self.made) < len(self.script):
@@ -74,7 +76,7 @@ class Choices:
         if not awake:
             raise Redundant
         choice = self.choose(len(awake))
-        if not self.is_random:
+        if not self._random:
             self._asleep = [
                 move for move in self._asleep + awake[:choice] if move.commutes_with(awake[choice])
             ]

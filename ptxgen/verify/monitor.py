@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
 from ptxgen.backend import Array
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.machine import Machine
-from ptxgen.sim.ops.access import Access, Atomic, Fence, Load, Store
+from ptxgen.sim.ops.access import Access, Atomic, Fence, Store
 from ptxgen.sim.ops.barriers import Barrier, ClusterArrive, ClusterWait, Generation
 from ptxgen.sim.ops.copies import BulkCopy, Commit, Copy, WaitGroup
 from ptxgen.sim.ops.mbarrier import BarrierOp, MBarrier, Test
@@ -22,6 +19,7 @@ from ptxgen.verify.barriers import Barriers
 from ptxgen.verify.choices import Choices, Schedule
 from ptxgen.verify.clocks import over_budget
 from ptxgen.verify.copies import Copies
+from ptxgen.verify.diversions import Diversions
 from ptxgen.verify.fences import SequentialFences
 from ptxgen.verify.findings import Doubts
 from ptxgen.verify.gate import Gate
@@ -32,20 +30,9 @@ from ptxgen.verify.ordering import Ordering
 from ptxgen.verify.polls import Polls
 from ptxgen.verify.races import Races
 from ptxgen.verify.recorder import Recorder
-from ptxgen.verify.regions import Region, regions_of
 from ptxgen.verify.stories import Stories
 from ptxgen.verify.timeline import Kind
 from ptxgen.verify.writes import Writes
-
-
-class _Diverted(Op):
-    """Stands in for an operation, and hands its lanes to the monitor."""
-
-    def __init__(self, op: Op, handle: Callable[[Grid, Array], bool]) -> None:
-        self.pc, self.place, self.text, self.handle = op.pc, op.place, op.text, handle
-
-    def run(self, grid: Grid, lanes: Array) -> bool:
-        return self.handle(grid, lanes)
 
 
 class Monitor:
@@ -53,8 +40,6 @@ class Monitor:
 
     def __init__(self, schedule: Schedule, choices: Choices, *, timeline: bool) -> None:
         self._schedule, self._choices, self._wants_timeline = schedule, choices, timeline
-        self._contested = np.array(sorted(schedule.contested), np.int64)
-        self._tested: set[tuple[Op, int]] = set()
 
     def start(self, machine: Machine) -> None:
         self.machine, self.doubts = machine, Doubts()
@@ -66,14 +51,15 @@ class Monitor:
         self.copies = Copies(self.accesses)
         self.barriers = Barriers(self.ordering, self.doubts)
         self.mbarriers = MBarriers(self.accesses, self.copies.plain, self.doubts)
-        self.polls = Polls(self.mbarriers, self._contested)
+        self.polls = Polls(self.mbarriers, np.array(sorted(self._schedule.contested), np.int64))
         self.writes = Writes(self.polls)
         self.gate = Gate(self.polls, self._choices)
         self.recorder = Recorder(machine) if self._wants_timeline else None
         # What has merely executed before matters only to threads that wait for each other through memory.
         self._has_waits = any(op.polls for grid in machine.grids for op in grid.program.code)
+        diversions = Diversions(self._schedule, self.gate, self.writes, self.recorder)
         for grid in machine.grids:
-            self._divert(grid)
+            diversions.install(grid)
 
     def idle(self) -> bool:
         return self.gate.release_one()
@@ -184,69 +170,6 @@ class Monitor:
     def exited(self, grid: Grid, op: Op, lanes: Array, finished_blocks: Array) -> None:
         for block in finished_blocks.tolist():
             self.accesses.finished(grid, op, block)
-
-    def _divert(self, grid: Grid) -> None:
-        for op in grid.program.code:
-            if isinstance(op, Test) or (isinstance(op, Access) and op.scope):
-                grid.code[op.pc] = _Diverted(op, partial(self._strong, op))
-            elif (
-                isinstance(op, Fence)
-                and op.is_sequential
-                and self._schedule.sequential
-                and self._choices.is_random
-            ):
-                grid.code[op.pc] = _Diverted(op, partial(self.gate.hold_fence, op))
-        for op in grid.program.code:
-            if isinstance(op, Atomic) and (region := regions_of(grid.loaded.flow).after(op)):
-                following = grid.code[op.pc + 1]
-                grid.code[op.pc + 1] = _Diverted(following, partial(self._seeded, op, region, following))
-
-    def _strong(self, op: Op, grid: Grid, lanes: Array) -> bool:
-        going = lanes
-        if len(self._contested) and isinstance(op, Access):
-            going = self.gate.hold(grid, op, going)
-        if self._schedule.hasty and isinstance(op, Test):
-            going = self._fail_hastily(grid, op, going)
-        if len(going) and op.polls and (region := regions_of(grid.loaded.flow).at(op)):
-            going = self._poll(grid, region, going, None)
-        if len(going):
-            if isinstance(op, Load):
-                self.polls.read(grid, op, going)
-            else:
-                op.run(grid, going)
-        if len(going) < len(lanes):
-            grid.resume(op.pc + 1, going)
-        return len(going) == len(lanes)
-
-    def _fail_hastily(self, grid: Grid, op: Test, lanes: Array) -> Array:
-        """Gives the lanes that test in earnest."""
-        locations, tests = op.locate(grid, lanes), [(op, thread) for thread in (grid.first + lanes).tolist()]
-        failing = op.is_done(grid, grid.registers, lanes, lanes, locations) & [
-            t not in self._tested for t in tests
-        ]
-        failing[failing] = self.mbarriers.uncertain(grid, lanes[failing], locations[failing])
-        self._tested.update(tests)
-        grid.registers[op.result][lanes[failing]] = False
-        grid.resume(op.pc + 1, lanes[failing])
-        earnest: Array = lanes[~failing]
-        return earnest
-
-    def _seeded(self, atomic: Atomic, region: Region, following: Op, grid: Grid, lanes: Array) -> bool:
-        writes = self.writes.last_atomic[grid.first + lanes]
-        going = lanes[writes == 0]
-        if writes.any():
-            stuck = self._poll(grid, region, lanes[writes > 0], (atomic, writes[writes > 0]))
-            going = np.union1d(going, stuck)
-        if len(going) and following.run(grid, going):
-            grid.resume(following.pc + 1, going)
-        return False
-
-    def _poll(self, grid: Grid, region: Region, lanes: Array, seed: tuple[Atomic, Array] | None) -> Array:
-        self._begin_wait(grid, lanes)
-        spinning, stuck = self.polls.poll(grid, region, lanes, seed)
-        self._end_wait(grid, lanes[~spinning])
-        self.writes.last_atomic[grid.first + lanes[~spinning]] = 0
-        return stuck
 
     def _mark(self, kind: Kind, grid: Grid, op: Op, lanes: Array) -> None:
         if self.recorder:

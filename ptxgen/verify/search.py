@@ -6,7 +6,6 @@ where the doubts are about a few scalars, every order of the accesses to them.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -27,9 +26,10 @@ _FENCE_ORDERS = 16
 # With more accesses than this to the contested scalars, even a single exact run takes too long.
 _MAX_CONTESTED_ACCESSES = 600
 # If one run's choices multiply to this many times the budget, there is no trying them all: a few are sampled.
-_HOPELESS = 100
+_HOPELESS = 10
 _SAMPLES = 8
 _NO_LOAD_BUFFERING = "no read of a contested word sees a write that its own thread's later accesses lead to"
+_TOO_MANY = Note("there are too many orders to try: use fewer blocks or threads, or raise --max-schedules")
 _FENCE_ADVICE = Note("that order varies, and not every one was tried; a release and an acquire need none")
 
 
@@ -50,12 +50,11 @@ class Search:
                 return Verification("unknown", reasons=(first.stop.reason,)), first
             if not first.doubts:
                 return Verification("verified", first.diagnostics, first.assumptions), first
-            explorable = all(doubt.locations for doubt, _ in first.doubts)
             pressing = (p for doubt, _ in first.doubts[:_PRESSED_DOUBTS] for p in self._pressing(doubt))
             self._try_all(Schedule(priorities) for priorities in pressing)
             if any(isinstance(doubt.op, Test) for doubt, _ in first.doubts):
                 self._try_all([Schedule(hasty=True)])
-            obstacle = self._explore(first, conclusive=explorable) if first.locations else None
+            obstacle = self._explore(first) if first.locations else None
             self._try_all(Schedule(priorities) for priorities in self._shuffles())
         except _Decided as decided:
             return decided.verification, decided.trial
@@ -76,7 +75,7 @@ class Search:
                 self._try(schedule)
 
     def _confirm(self, trial: Trial) -> _Decided:
-        """Runs ignore the order of `fence.sc`, which varies. A fault must also show in one that heeds it."""
+        """Runs ignore any order of `fence.sc` that varies. A fault must also show in one that heeds it."""
         assert trial.fault
         if not (trial.rests_on_order and trial.has_sequential_fences):
             return _Decided(Verification("fault", trial.diagnostics), trial)
@@ -105,39 +104,28 @@ class Search:
             if not self._trials.are_spent:
                 yield Schedule(contested=same.contested, seed=seed)
 
-    def _explore(self, first: Trial, *, conclusive: bool) -> Note | None:
+    def _explore(self, first: Trial) -> Note | None:
         """Try every order of the contested accesses. Gives what stood in the way, if that can be said."""
-        script: list[int] = []
-        contested, obstacle = first.locations, None
-        assumptions = {_NO_LOAD_BUFFERING: None}
-        too_many = Note(
-            "there are too many orders to try: use fewer blocks or threads, or raise --max-schedules"
-        )
-        while (
-            not self._trials.are_spent
-            and np.isin(first.strong_accesses, list(contested)).sum() <= _MAX_CONTESTED_ACCESSES
-        ):
+        script: list[int] | None = []
+        contested, obstacle, assumptions = first.locations, None, {_NO_LOAD_BUFFERING: None}
+        while script is not None:
+            accesses = np.isin(first.strong_accesses, list(contested)).sum()
+            if self._trials.are_spent or accesses > _MAX_CONTESTED_ACCESSES:
+                return _TOO_MANY
             trial = self._try(Schedule(contested=contested, script=script))
             if trial.stop:
                 return trial.stop.reason
             if not trial.locations <= contested:
                 contested, script = contested | trial.locations, []
                 continue
-            if (
-                math.prod(options for _, options in trial.choices.made)
-                > _HOPELESS * self._trials.budgets.schedules
-            ):
+            if trial.choices.breadth > _HOPELESS * self._trials.budgets.schedules:
                 self._try_all(Schedule(contested=contested, seed=seed) for seed in range(_SAMPLES))
-                break
-            obstacle = obstacle or _obstacle(trial)
+                return _TOO_MANY
+            obstacle, script = obstacle or _obstacle(trial), trial.choices.next_script()
             assumptions |= dict.fromkeys(trial.assumptions)
-            if (following := trial.choices.next_script()) is not None:
-                script = following
-            elif conclusive and not obstacle:
-                raise _Decided(Verification("verified", trial.diagnostics, tuple(assumptions)), trial)
-            else:
-                return obstacle
-        return too_many
+        if not obstacle and all(doubt.locations for doubt, _ in first.doubts):
+            raise _Decided(Verification("verified", trial.diagnostics, tuple(assumptions)), trial)
+        return obstacle
 
     def _ranked(self, early: Iterable[int], late: Iterable[int]) -> Array:
         priorities = np.zeros(len(self._blocks), np.int64)

@@ -75,10 +75,8 @@ class StampSets:
         first_stamp, first_run = self._spill_count, self._run_count
         self._spill_count += len(stamps)
         self._run_count += len(starts)
-        self._spilled, self._runs = (
-            grown(self._spilled, self._spill_count),
-            grown(self._runs, self._run_count),
-        )
+        self._spilled = grown(self._spilled, self._spill_count)
+        self._runs = grown(self._runs, self._run_count)
         self._spilled[first_stamp : self._spill_count] = stamps[order]
         runs = self._runs[first_run : self._run_count]
         runs["start"], runs["next"] = first_stamp + starts, self._chains[owners]

@@ -22,12 +22,8 @@ class Writes:
     """
 
     def __init__(self, polls: Polls) -> None:
-        self.polls, self.accesses, self.history, self.ordering = (
-            polls,
-            polls.accesses,
-            polls.history,
-            polls.ordering,
-        )
+        self.polls, self.accesses = polls, polls.accesses
+        self.history, self.ordering = polls.history, polls.ordering
         self.last_atomic = np.zeros(self.ordering.threads, np.int64)
         self.unexplored: Access | None = None
 

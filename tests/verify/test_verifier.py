@@ -142,6 +142,14 @@ CASES = {
         *out = *x;"""),
     "lanes that count on running in step": (1, 32, "unordered-volatile", """
         volatile uint32_t* v = s; v[t] = 1; __syncwarp(); v[t] += v[t ^ 1]; out[t] = v[t];"""),
+    "a tile that is aligned only by luck": (1, 1, "misaligned-access", """
+        __shared__ volatile int count; __shared__ int tile[4];
+        count = 1; copy16(tile, x); commit(); wait_group<0>(); *out = tile[count];"""),
+    "five tickets": (5, 1, "verified", "out[atomicAdd(f, 1)] = b;"),
+    "more tickets than can be tried": (1, 32, "unknown", "out[atomicAdd(f, 1)] = t;"),
+    "a weak spin with a time-out": (2, 1, "data-race", """
+        if (b == 1) *f = 1;
+        else for (int n = 0; !LOAD("weak", f); n++) if (n > 1 << 30) __trap();"""),
     "Dekker's flags": (2, 1, "unknown", "SET(f + b, 1); __threadfence(); if (!RELAXED(f + 1 - b)) *x = 1;"),
     "Dekker's flags without the fence": (2, 1, "data-race", """
         SET(f + b, 1); if (!RELAXED(f + 1 - b)) *x = 1;"""),
@@ -166,7 +174,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_the_verdict(name):
     grid, block, expected, body = CASES[name]
-    verifier = verify(body, grid, block)
+    verifier = verify(body, grid, block, budgets=Budgets(steps=300_000))
     assert outcome(verifier) == expected, verifier.verification
 
 

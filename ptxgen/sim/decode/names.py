@@ -54,6 +54,7 @@ class Layout:
         self._declared = {v.name: (group, v) for group in module.variables for v in group.variables}
         self._placed: dict[Variable, Symbol] = {}
         self._fixed: dict[Slot, int] = {}
+        self._shared_end, self._dynamic_align = 0, 16
         program.dynamic_shared = _SHARED_GAP
 
     def new_slot(self, dtype: np.dtype[np.generic]) -> int:
@@ -115,12 +116,19 @@ class Layout:
             return self._placed[variable]
         if declaration.space != "shared":
             return self._global(declaration, variable)
-        symbol = Symbol(name, "shared", size, DYNAMIC)
-        if size or "extern" not in declaration.qualifiers:
-            symbol = Symbol(name, "shared", size, program.dynamic_shared)
-            program.shared.append(symbol)
-            program.dynamic_shared = round_up(symbol.offset + size, _SHARED_GAP) + _SHARED_GAP
-        self._placed[variable] = symbol
+        is_dynamic = not size and "extern" in declaration.qualifiers
+        self._placed[variable] = self._shared(name, None if is_dynamic else size, _alignment(declaration))
+        return self._placed[variable]
+
+    def _shared(self, name: str, size: int | None, align: int) -> Symbol:
+        """Each is as aligned as it would be if they were packed in order, which is how ptxas places them."""
+        if size is None:
+            symbol, self._dynamic_align = Symbol(name, "shared", 0, DYNAMIC), max(self._dynamic_align, align)
+        else:
+            symbol = Symbol(name, "shared", size, round_up(self._shared_end + _SHARED_GAP, align))
+            self.program.shared.append(symbol)
+            self._shared_end = symbol.offset + size
+        self.program.dynamic_shared = round_up(self._shared_end + _SHARED_GAP, self._dynamic_align)
         return symbol
 
     def _global(self, declaration: Declaration, variable: Variable) -> Symbol:

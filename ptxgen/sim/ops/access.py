@@ -77,7 +77,7 @@ class Load(Access):
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         locations = self.locate(grid, lanes)
-        if self.polls:
+        if self.in_wait_loop:
             grid.at[lanes] = self.pc
         if grid.observer:
             grid.observer.access(grid, self, lanes, locations)

@@ -32,11 +32,8 @@ class Copy(Op):
     """`cp.async`. Bytes past the source size are filled with zero, and not read."""
 
     def __init__(self, s: Decoding) -> None:
-        self.target, self.source, self.size = (
-            s.pointer("destination"),
-            s.pointer("source"),
-            _immediate(s, "size"),
-        )
+        self.target, self.source = s.pointer("destination"), s.pointer("source")
+        self.size = _immediate(s, "size")
         self.limit = None
         if len(s.instruction.operands) - s.has("L2::cache_hint") > 3:
             self.limit = s.control(3, "pred" if s.is_predicate(s.operand(3)) else "u32")
