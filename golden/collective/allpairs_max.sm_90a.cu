@@ -316,7 +316,8 @@ __device__ __forceinline__ Tile read_slot(const char* slot, int left, unsigned t
     bool complete = true;
 #pragma unroll
     for (unsigned i = 0; i < lines; ++i) complete &= !line_in_use(i, left) | has_tag(line[i], tag);
-    if (complete) break;
+    // A warp polls as one. Lanes that leave the loop one by one make every step of a ring slower.
+    if (__all_sync(~0u, complete)) break;
   }
   Tile tile;
 #pragma unroll
