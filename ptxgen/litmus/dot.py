@@ -57,5 +57,6 @@ def _edges(execution: Execution) -> Iterator[Edge]:
 
 def _arrow(edge: Edge, in_cycle: bool) -> str:
     colour = "red" if in_cycle else _COLOURS[edge.name]
-    style = f"label={edge.name}, color={colour}, fontcolor={colour}, penwidth={2 if in_cycle else 1}"
+    # A plain `label` takes part in the layout, and on edges between clusters it can crash Graphviz 2.43.
+    style = f"xlabel={edge.name}, color={colour}, fontcolor={colour}, penwidth={2 if in_cycle else 1}"
     return f"e{edge.source} -> e{edge.target} [{style}{'' if edge.name == 'po' else ', constraint=false'}]"

@@ -46,7 +46,7 @@ def test_a_forbidden_outcome_shows_the_axiom_and_the_cycle(cli):
 def test_dot_draws_the_cycle_in_red(cli):
     graph = cli("litmus", HANDOFF, "--dot").stdout
     assert graph.startswith('digraph "handoff" {')
-    assert sorted(re.findall(r"label=(\w+), color=red", graph)) == ["fr", "po", "po", "sw"]
+    assert sorted(re.findall(r"xlabel=(\w+), color=red", graph)) == ["fr", "po", "po", "sw"]
     assert "red" not in cli("litmus", RELAXED, "--dot").stdout
 
 
