@@ -131,6 +131,8 @@ def _verify(
 
     from ptxgen.verify.inputs import verify_file
 
+    if kind == ".litmus":
+        raise InputError("this is a litmus test", path=file, help="`ptxgen litmus` decides it")
     if missing := [f"--{name}" for name in ("grid", "block") if name not in launch]:
         raise InputError(
             f"a kernel needs {' and '.join(missing)}", help="a small launch is best: --grid 2 --block 128"

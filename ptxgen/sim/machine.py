@@ -42,6 +42,8 @@ class Machine:
         self.grids: list[Grid] = []
         self.output: list[str] = []
         self.assumptions: dict[str, None] = {}
+        self.undefined = 0  # what a shuffle reads from a lane that takes no part
+        self.absent_read: tuple[Grid, Op, Array] | None = None  # the first such shuffle, and its lanes
         self.steps = self.changes = 0
         self._next_check = min(_CHECK_EVERY, budgets.steps)
         self._woken_at = -1

@@ -194,7 +194,7 @@ class ReadReview:
         location = self.rows["location"][[read["oldest"]]]
         if isinstance(op, Load) and op.is_volatile and self.episode.grid.spaces.owners(location)[0] >= 0:
             return self.stories.unordered_volatile(
-                self._conflict(read, max(candidate["write"], read["newest"]))
+                self._conflict(read, max(int(candidate["write"]), int(read["newest"])))
             )
         return None
 

@@ -27,6 +27,7 @@ from ptxgen.verify.regions import regions_of
 from ptxgen.verify.review import Review
 from ptxgen.verify.taint import Taint
 from ptxgen.verify.timeline import Timeline
+from ptxgen.verify.undefined import absent_lane
 
 # Further schedules are slow, so none is begun once this fraction of the step budget is used.
 _SEARCH_SHARE = 10
@@ -115,6 +116,10 @@ class Trials:
             trial.stop = stop
         finally:
             machine.release()
+        if self.count == 1 and not (trial.fault or trial.stop):
+            self._bytes[:] = self._initial
+            trial.fault = absent_lane(machine)
+            trial.is_witness = trial.fault is not None
         self.steps += machine.steps
         trial.output = "".join(machine.output)
         return trial

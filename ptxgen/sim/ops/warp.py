@@ -98,19 +98,22 @@ class Exchange(Collective):
         results = [np.empty(len(lanes), registers[slot].dtype) for slot in widest.results]
         for team in teams:
             at = np.searchsorted(lanes, team)
-            if self.shuffle and len(team) < WARP:
-                self._note_absent(grid, self.shuffle, team % WARP, operands[1][at], operands[2][at])
-            for result, value in zip(
-                results, widest.apply(team % WARP, *(o[at] for o in operands)), strict=True
-            ):
+            values = widest.apply(team % WARP, *(operand[at] for operand in operands))
+            for result, value in zip(results, values, strict=True):
                 result[at] = value
+            if self.shuffle and len(team) < WARP:
+                sources, _ = shuffle_sources(self.shuffle, team % WARP, operands[1][at], operands[2][at])
+                absent = ~np.isin(sources, team % WARP)
+                results[0][at[absent]] = grid.machine.undefined
+                self._note_absent(grid, team[absent])
         for op, at in copies:
             for slot, result in zip(op.results, results, strict=False):
                 registers[slot][lanes[at]] = result[at]
         grid.unblock(lanes)
 
-    def _note_absent(self, grid: Grid, mode: str, present: Array, offsets: Array, bounds: Array) -> None:
-        if not np.isin(shuffle_sources(mode, present, offsets, bounds)[0], present).all():
+    def _note_absent(self, grid: Grid, readers: Array) -> None:
+        if len(readers):
+            grid.machine.absent_read = grid.machine.absent_read or (grid, self, readers)
             undefined = f"what the shuffle at {self.place.span} reads from lanes that take no part"
             grid.machine.assumptions[f"{undefined} does not matter"] = None
 
