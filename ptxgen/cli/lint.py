@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -22,7 +24,9 @@ from ptxgen.lint.settings import Settings
 _FILE = click.Path(path_type=Path, readable=False)
 _FOR_PEOPLE = ("text", "concise")
 # Python's default of 700 has the collector take an eighth of a large run.
-_ALLOCATIONS_PER_COLLECTION = 10_000
+_ALLOCATIONS_PER_COLLECTION = 100_000
+# A child process is idle until the thread that feeds it gets a turn.
+_SECONDS_PER_TURN = 0.0005
 
 
 @click.command()
@@ -63,7 +67,7 @@ def command(
 
     A PATH is a file, a folder, or `-` for standard input. The default is the current folder.
     """
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    _tune_python()
     piped = "-" in paths or stdin_filename is not None
     _check_usage(
         paths, piped=piped, fix=fix, diff=diff, output_format=output_format, accept=bool(new_baseline)
@@ -95,6 +99,12 @@ def command(
     if output_format != "json":
         tell("\n".join(_summary(report, verbose=verbose)))
     raise SystemExit(report.exit_status(strict=strict))
+
+
+def _tune_python() -> None:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # spares the last collections, which free what the system is about to
+    sys.setswitchinterval(_SECONDS_PER_TURN)
 
 
 def _check_usage(

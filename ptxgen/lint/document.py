@@ -12,6 +12,7 @@ from pathlib import Path
 from ptxgen.diagnostics import Edit
 from ptxgen.errors import InputError
 from ptxgen.files import encoding_of, read_bytes
+from ptxgen.source.text import normalised
 
 LARGEST_FILE = 32 << 20
 
@@ -59,8 +60,7 @@ class Document:
 
     @cached_property
     def text(self) -> str:
-        """Without the mark, and with `\\n` for every line end."""
-        return self.saved.removeprefix(_MARK).replace("\r\n", "\n").replace("\r", "\n")
+        return normalised(self.saved)
 
     def edited(self, edits: Iterable[Edit]) -> Document:
         """With edits that do not overlap. Insertions at one place keep their order."""

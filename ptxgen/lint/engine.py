@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from ptxgen.diagnostics import Diagnostic
 from ptxgen.lint.inline import parse_templates
@@ -37,8 +38,7 @@ class Options:
     headers: Headers | None = None
 
 
-@dataclass(frozen=True)
-class FileResult:
+class FileResult(NamedTuple):
     """The counts are of asm statements, or of instructions in a `.ptx` file."""
 
     diagnostics: list[Diagnostic]

@@ -24,14 +24,18 @@ def verdicts(snippet: Snippet) -> list[tuple[Instruction, Verdict]]:
     letters = (
         [operand.letter for operand in snippet.asm.operands] if isinstance(snippet, InlineSnippet) else []
     )
-    shapes = [of_constraint(letter) for letter in letters]
+    shapes = list(map(of_constraint, letters))
     scope = Scope(snippet.declarations)
 
     def by_letter(operand: Placeholder) -> Shape:
         return shapes[operand.index] if operand.index < len(shapes) else UNKNOWN
 
     def by_value(operand: Placeholder) -> Shape:
-        return of_constraint(snippet.constraint(operand), snippet.immediate(operand))
+        shape = by_letter(operand)
+        return shape._replace(value=snippet.immediate(operand)) if shape.is_immediate else shape
+
+    def is_known(operand: Operand) -> bool:
+        return type(operand) is Placeholder and by_value(operand).value is not None
 
     found = []
     for instruction in snippet.instructions:
@@ -39,7 +43,9 @@ def verdicts(snippet: Snippet) -> list[tuple[Instruction, Verdict]]:
             continue  # such a string may hold any number of operands
         verdict = check(instruction, scope, by_letter)
         # Values are slow to find, and matter only where there are limits.
-        found.append((instruction, check(instruction, scope, by_value) if verdict.limits else verdict))
+        if verdict.limits and any(map(is_known, instruction.operands)):
+            verdict = check(instruction, scope, by_value)
+        found.append((instruction, verdict))
     return found
 
 

@@ -5,16 +5,14 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ptxgen.diagnostics import Category, Edit, Note, Severity
 from ptxgen.lint.snippet import InlineSnippet, Snippet
 from ptxgen.source.text import Place
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """`at` is an offset in the snippet's text, whose word gets the caret, or else any place.
 
     `severity` replaces the rule's own for this finding.
@@ -28,8 +26,7 @@ class Finding:
     severity: Severity | None = None
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     """Its name is that of its module, and its page is the module's docstring."""
 
     name: str

@@ -21,6 +21,7 @@ from ptxgen.source.text import Place, Traced
 
 T = TypeVar("T")
 
+OPERAND_NUMBER = re.compile(r"%(?:%|(\d{1,9}))")
 _WORD = re.compile(r"[\w$%.]+(?:::[\w.]+)*|\S?")
 
 
@@ -114,6 +115,11 @@ class InlineSnippet(Snippet):
     siblings: Sequence[InlineSnippet] = field(default=(), repr=False)
     _facts: dict[object, Any] = field(default_factory=dict, repr=False)
     _constants: dict[int, tuple[Constant, ...]] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def mentioned(self) -> frozenset[int]:
+        """The operand numbers in the text, comments included: nvcc replaces those too."""
+        return frozenset(map(int, filter(None, OPERAND_NUMBER.findall(self.text))))
 
     def file_fact(self, compute: Callable[[Sequence[InlineSnippet]], T]) -> T:
         """What a function makes of all the file's snippets, computed once."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ptxgen.ptx.effects import Effects, Leaf, effects, reads, writes
@@ -37,8 +36,7 @@ class Fact(NamedTuple):
         return Fact(self.predicate, not self.value)
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """`reads` and `writes` give the offset of each register's first mention. `jumps` are indices of steps.
 
     `sources` has an entry for each operand after the first: its register, if it is just that.

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple, cast
 
 from ptxgen.ptx import table
 from ptxgen.ptx.matching import Match, best_match
 from ptxgen.ptx.registers import special_register
 from ptxgen.ptx.syntax import Address, Expression, Group, Instruction, Name, Operand, Placeholder, Vector
-from ptxgen.ptx.table.model import Entry, Facts, Parameter, Range, holding
+from ptxgen.ptx.table.model import Entry, Facts, Parameter, Range, When, holding
 
 Leaf = Name | Placeholder
 
 
-@dataclass(frozen=True, slots=True)
-class Use:
+class Use(NamedTuple):
     """How an instruction uses one operand. `read` and `written` speak of registers, `space` of an address."""
 
     role: str = ""
@@ -27,8 +27,7 @@ class Use:
     legal: Range | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Effects:
+class Effects(NamedTuple):
     """`order` and `scope` have their defaults applied. A weak load has no side effect."""
 
     name: str
@@ -85,21 +84,28 @@ def leaves(operand: Operand) -> Iterator[Leaf]:
     """The names and placeholders in an operand, without the sink `_`."""
     match operand:
         case Placeholder():
-            yield operand
+            return iter((operand,))
         case Name(text) if text != "_":
-            yield operand
+            return iter((operand,))
+        case Vector(parts) if {*map(type, parts)} == {Placeholder}:  # a hundred, in a matrix instruction
+            return cast("Iterator[Leaf]", iter(parts))
         case Vector(parts) | Group(parts) | Address(parts) | Expression(_, parts):
-            for part in parts:
-                if isinstance(part, Placeholder):  # spares a generator for each of a hundred elements
-                    yield part
-                else:
-                    yield from leaves(part)
+            return chain.from_iterable(map(leaves, parts))
+    return iter(())
 
 
 def ranges(entry: Entry, role: str, facts: Facts) -> tuple[Range | None, Range | None]:
     """The immediates that ptxas accepts for an operand, and the values that the ISA defines."""
-    accepted = dict(holding(entry.accepted, facts)).get(role)
-    return accepted, dict(holding(entry.legal, facts)).get(role, accepted)
+    accepted = _range(entry.accepted, role, facts)
+    return accepted, _range(entry.legal, role, facts) or accepted
+
+
+def _range(clauses: Sequence[When[tuple[str, Range]]], role: str, facts: Facts) -> Range | None:
+    """The last clause that applies has the say."""
+    for clause in reversed(clauses):
+        if clause.value[0] == role and clause.condition.holds(facts):
+            return clause.value[1]
+    return None
 
 
 @functools.lru_cache(maxsize=4096)

@@ -30,7 +30,8 @@ class Match:
         """The qualifier in the slot with that label, without its dot."""
         return next((word[1:] for slot, word in self.filled if slot.label == label), None)
 
-    def parameters(self, count: int) -> list[Parameter]:
+    @functools.lru_cache(maxsize=256)  # noqa: B019 (matches are cached for longer anyway)
+    def parameters(self, count: int) -> tuple[Parameter, ...]:
         """The parameters that so many operands fill, or come closest to filling."""
         present = [p for p in self.form.parameters if p.condition.holds(self.facts)]
         spare = count - sum(not p.flags & {"optional", "many"} for p in present)
@@ -42,7 +43,7 @@ class Match:
                 spare -= taken
             else:
                 chosen.append(parameter)
-        return chosen
+        return tuple(chosen)
 
     def types(self, parameter: Parameter) -> list[Type]:
         """The types that the operand may have: none if that is not known."""
@@ -97,15 +98,17 @@ def _fit(entry: Entry, form: Form, opcode: str, qualifiers: tuple[str, ...], fir
 
 def _free_slot(form: Form, filled: list[tuple[int, str]], word: str, *, leading: bool) -> int | None:
     sequence = _sequence(word)
-    after = max((i for i, other in filled if sequence and _sequence(other) == sequence), default=0)
+    after = max((i for i, other in filled if _sequence(other) == sequence), default=0) if sequence else 0
+    taken = dict(filled)
     for position in range(after, len(form.slots)):
         slot = form.slots[position]
-        is_free = slot.repeats or all(position != taken for taken, _ in filled)
+        is_free = slot.repeats or position not in taken
         if is_free and slot.takes(word) and (leading or not slot.leads):
             return position
     return None
 
 
+@functools.lru_cache(maxsize=1024)
 def _sequence(word: str) -> str | None:
     """Types keep their order among themselves, and so do state spaces."""
     if word[1:] in TYPES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Any
 
@@ -33,6 +34,7 @@ MAX_DEPTH = 64
 _SPACES = ("reg", "sreg", "const", "global", "local", "param", "shared", "tex")
 _ARGUMENT = re.compile(r'"((?:[^"\\]|\\.)*)"|([^\s,;()+"]+)')
 _PLACEHOLDER = re.compile(r"%(\d+)")
+_PLAIN_OPERAND = re.compile(r"[%\w$]+")
 _UNKNOWN_COUNT = 1 << 31
 
 Children = list[Any]
@@ -64,8 +66,13 @@ class TreeBuilder:
     def instruction(self, children: Children) -> Instruction:
         guard, mnemonic, *operands = children
         opcode, *qualifiers = "".join(mnemonic.split()).split(".")
+        plain: Any = operands.pop() if operands and isinstance(operands[-1], str) else None
         if opcode != "call":
             operands = [_bare(operand) for operand in operands]
+        if plain:
+            operands += [
+                _plain_operand(m[0], plain.start_pos + m.start()) for m in _PLAIN_OPERAND.finditer(plain)
+            ]
         return Instruction(guard, opcode, tuple(qualifiers), tuple(operands), mnemonic.start_pos)
 
     def guard(self, children: Children) -> Guard:
@@ -86,9 +93,7 @@ class TreeBuilder:
         return placeholder
 
     def placeholders(self, children: Children) -> Vector:
-        offset = children[0].start_pos
-        matches = _PLACEHOLDER.finditer(children[0])
-        return Vector(tuple([Placeholder(int(m[1]), offset + m.start()) for m in matches]), offset)
+        return _placeholders(str(children[0]), children[0].start_pos)
 
     def number(self, children: Children) -> Integer | Float:
         return _number(children[0], children[0].start_pos)
@@ -176,6 +181,24 @@ def as_statement(node: Statement | Function) -> Statement:
         body = node.body.statements if node.body else ()
         return Block((*node.results, *node.parameters, *body), node.offset)
     return node
+
+
+@functools.lru_cache(maxsize=256)
+def _placeholders(text: str, offset: int) -> Vector:
+    """The variants of a matrix instruction repeat their long lists, mostly at the same place."""
+    matches = _PLACEHOLDER.finditer(text)
+    return Vector(tuple([_placeholder(m[1], offset + m.start()) for m in matches]), offset)
+
+
+def _plain_operand(text: str, offset: int) -> Operand:
+    if text[0].isdigit():
+        return _number(text, offset)
+    return _placeholder(text[1:], offset) if text[0] == "%" and text[1].isdigit() else Name(text, offset)
+
+
+@functools.lru_cache(maxsize=8192)
+def _placeholder(number: str, offset: int) -> Placeholder:
+    return Placeholder(int(number), offset)
 
 
 def _argument(match: re.Match[str]) -> int | str:

@@ -31,14 +31,11 @@ class Operand(NamedTuple):
     expression: str
     start: int
     in_outputs: bool
+    is_write_only: bool
 
     @property
     def is_output(self) -> bool:
         return self.constraint.startswith(("=", "+"))
-
-    @property
-    def is_write_only(self) -> bool:
-        return self.constraint.startswith("=")
 
     @property
     def is_read(self) -> bool:
@@ -63,6 +60,7 @@ class Lists(NamedTuple):
     """All that follows the template. `end` is the offset just after its last character."""
 
     operands: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
     words: tuple[Word, ...]
     faults: tuple[Fault, ...]
     colons: int
@@ -74,29 +72,28 @@ def read_template(code: Code) -> tuple[Traced, int]:
     literals = _LITERALS.match(code.skeleton)
     if literals is None:
         raise Unresolved(code.traced.text.partition(":")[0].strip()[:40])
-    parts: list[Traced] = []
+    written = code.traced.text
+    spans: list[tuple[int, int]] = []
+    texts: list[str] = []
     for literal in _LITERAL.finditer(code.skeleton, 0, literals.end()):
         start, end = literal.end(1) + 1, literal.end() - 1
         if literal[1]:
-            tag = code.traced.text.find("(", start, end) + 1 - start
-            parts.append(code.traced.cut(start + max(tag, 0), end - max(tag, 0)))
+            tag = max(written.find("(", start, end) + 1 - start, 0)
+            start, end = start + tag, max(end - tag, start + tag)
         else:
-            parts += _unescaped(code.traced, start, end)
-    return Traced.join(parts), literals.end()
+            for escape in _ESCAPE.finditer(written, start, end):
+                spans.append((start, escape.start() + 1))
+                texts += written[start : escape.start()], _unescaped(escape[1])
+                start = escape.end()
+        spans.append((start, end))
+        texts.append(written[start:end])
+    return code.traced.gathered(spans, "".join(texts)), literals.end()
 
 
-def _unescaped(code: Traced, start: int, end: int) -> list[Traced]:
-    parts = []
-    for escape in _ESCAPE.finditer(code.text, start, end):
-        word = escape[1]
-        if word[0] in "01234567" or (word[0] == "x" and len(word) > 1):
-            character = chr(int(word[1:], 16) if word[0] == "x" else int(word, 8))
-        else:
-            character = _ESCAPES.get(word, word)
-        kept = code.cut(start, escape.start() + 1)
-        parts.append(kept.overwritten(kept.text[:-1] + character))
-        start = escape.end()
-    return [*parts, code.cut(start, end)]
+def _unescaped(word: str) -> str:
+    if word[0] in "01234567" or (word[0] == "x" and len(word) > 1):
+        return chr(int(word[1:], 16) if word[0] == "x" else int(word, 8))
+    return _ESCAPES.get(word, word)
 
 
 @lru_cache(maxsize=512)
@@ -122,12 +119,13 @@ class _ListReader:
                 offset = plain.end()
             else:
                 offset = self._step(skip_space(self.skeleton, offset))
-        end = len(self.skeleton)
-        return Lists(tuple(self.operands), tuple(self.words), tuple(self.faults), self.colons, end)
+        end, outputs = len(self.skeleton), tuple(operand for operand in self.operands if operand.in_outputs)
+        return Lists(tuple(self.operands), outputs, tuple(self.words), tuple(self.faults), self.colons, end)
 
     def _add(self, constraint: str, expression: str, start: int) -> None:
         index, letter = len(self.operands), constraint.lstrip("=+&")
-        self.operands.append(Operand(index, constraint, letter, expression.strip(), start, self.colons == 1))
+        roles = self.colons == 1, constraint.startswith("=")
+        self.operands.append(Operand(index, constraint, letter, expression.strip(), start, *roles))
 
     def _fail(self, message: str, offset: int, help: str | None = None) -> int:
         self.faults.append(Fault(message, offset, help))

@@ -10,8 +10,8 @@ from functools import cached_property, lru_cache
 from typing import Literal
 
 from ptxgen.source.directives import conflicts, implies
-from ptxgen.source.lexer import closing, split_list
-from ptxgen.source.scopes import Function, Region, Scopes
+from ptxgen.source.lexer import IDENTIFIER, closing, split_list
+from ptxgen.source.scopes import Block, Function, Region, Scopes
 from ptxgen.source.unit import Unit
 
 Role = Literal["variable", "parameter", "template", "alias"]
@@ -37,7 +37,7 @@ _NOT_A_TYPE = re.compile(
 )
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Declared:
     """`spelling` is the type with its specifiers. A parameter has a position, and no offset or scope."""
 
@@ -63,6 +63,7 @@ class Declarations:
         self._scopes = scopes
         self._text = unit.code.skeleton
         self._locals: dict[Function, dict[str, list[Declared]]] = {}
+        self._head_words: dict[Block, frozenset[str]] = {}
 
     def find(self, name: str, offset: int) -> Declared | None:
         """The declaration that a name refers to at an offset, if that is beyond doubt."""
@@ -110,8 +111,13 @@ class Declarations:
     def _is_class_parameter(self, name: str, offset: int) -> bool:
         function = self._scopes.function_at(offset)
         blocks = self._scopes.blocks.around(function.start - 1 if function else offset)
-        heads = (head for head in map(self._scopes.head, blocks) if name in head and "template" in head)
-        return any(re.search(rf"\b{re.escape(name)}\b", head) for head in heads)
+        return any(name in self._template_words(block) for block in blocks)
+
+    def _template_words(self, block: Block) -> frozenset[str]:
+        if block not in self._head_words:
+            head = self._scopes.head(block)
+            self._head_words[block] = frozenset(IDENTIFIER.findall(head) if "template" in head else ())
+        return self._head_words[block]
 
     @cached_property
     def _globals(self) -> dict[str, list[Declared]]:

@@ -22,6 +22,7 @@ class Macros:
         self.source = source
         self._headers = headers
         self._all = [directive.macro for directive in directives if directive.macro]
+        self._offsets = [macro.offset for macro in self._all]
         self._own: dict[str, list[Macro]] = {}
         for macro in self._all:
             self._own.setdefault(macro.name, []).append(macro)
@@ -43,15 +44,15 @@ class Macros:
 
     def epoch(self, offset: int) -> int:
         """A number that is the same wherever the same macros are in force."""
-        return bisect_left(self._all, offset, key=lambda macro: macro.offset)
+        return bisect_left(self._offsets, offset)
 
     def definitions(self, name: str, offset: int, guard: Guard = ()) -> list[Macro]:
         """The definitions that can reach an offset of the file under a guard."""
         own = self._own.get(name, [])
-        if not own and not guard:
-            return self._from_outside(name)
-        before = bisect_left(own, offset, key=lambda macro: macro.offset)
         live = self._from_outside(name)
+        if not own and not (guard and live):
+            return live
+        before = bisect_left(own, offset, key=lambda macro: macro.offset)
         for macro in own[max(before - _MAX_DEFINITIONS, 0) : before]:
             if not conflicts(macro.guard, guard):
                 live = [old for old in live if not implies(guard + old.guard, macro.guard)]

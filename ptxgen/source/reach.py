@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from ptxgen.ptx.targets import TARGETS, Target, Version
 from ptxgen.source.directives import Condition, Guard, Macro
@@ -30,8 +30,7 @@ _POINTER_WIDTH = {
 _TOOLKITS = {Version(8, 6): (12, 7), Version(8, 7): (12, 8), Version(8, 8): (12, 9)}
 
 
-@dataclass(frozen=True)
-class Reach:
+class Reach(NamedTuple):
     """`possible` targets may compile the code and `certain` ones do.
 
     It is `guarded` if a condition rules out the oldest targets.
@@ -42,8 +41,7 @@ class Reach:
     guarded: bool = False
 
 
-@dataclass(frozen=True)
-class Truth:
+class Truth(NamedTuple):
     """The targets for which a condition may hold, and must.
 
     It is `on_target` if it asks about the target, and `dead` if it fails whatever the target.
@@ -57,6 +55,8 @@ class Truth:
     def __and__(self, other: Truth) -> Truth:
         if other is ALWAYS:
             return self
+        if self is ALWAYS:
+            return other
         on_target, dead = self.on_target or other.on_target, self.dead or other.dead
         return Truth(self.may & other.may, self.must & other.must, on_target, dead)
 

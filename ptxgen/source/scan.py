@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from ptxgen.ptx.targets import Version
 from ptxgen.source.asm import Lists, Unresolved, read_lists, read_template
@@ -22,6 +23,7 @@ from ptxgen.source.unit import UNBOUND, Skip, Unit
 Parts = tuple[Traced, Traced, Lists, Guard]
 
 _QUALIFIERS = re.compile(r"((?:\s++\w++){0,3}+)\s*+\(")
+_BROKEN_KEYWORD = re.compile(r"\\\n(?:(?<=a..)|(?<=as..))", re.S)
 _STRING = r'"([^"\\]*+)"'
 _STRING_VARIABLE = re.compile(rf"\w++\s*+\[\w*+\]\s*+=\s*+{_STRING}\s*+;")
 _OTHER_MACHINE = re.compile(
@@ -48,7 +50,7 @@ def scan(
     ptx_isa: Version | None = None,
 ) -> Scan:
     text = source.text
-    is_spelled = ASM_KEYWORD.search(text) or "a\\\n" in text or "as\\\n" in text  # a line may break the word
+    is_spelled = ASM_KEYWORD.search(text) or _BROKEN_KEYWORD.search(text)
     if not is_spelled and not (headers and headers.may_bring_asm(source.path, text)):
         return Scan()
     included = headers.included_by(source.path, text) if headers else []
@@ -157,6 +159,7 @@ class _Scanner:
         return bool(self.guards.truth(guard).may) and not any(map(_names_other_machine, guard))
 
 
+@lru_cache(maxsize=256)
 def _names_other_machine(condition: Condition) -> bool:
     return condition.holds and "!" not in condition.test and bool(_OTHER_MACHINE.search(condition.test))
 

@@ -16,7 +16,7 @@ _MAX_HEAD = 20_000
 _MAX_DEFAULT = 40
 _DEFAULT_END = re.compile(r"\s*+[,)]")
 _BRACE = re.compile(r"[{}]")
-_TEMPLATE = re.compile(r"\btemplate\s*+(?=<)")
+_TEMPLATE = re.compile(r"template(?<!\wtemplate)\s*+(?=<)")  # a literal start is searched fast
 _NOT_A_FUNCTION = re.compile(r"\b(?:namespace|struct|class|union|enum)\b[^()]*$")
 _CALLEE = re.compile(r"(\boperator\s*+(?:\(\))?[^()]{0,40}|\b[A-Za-z_]\w*+)\s*+(?:<[^()]{0,200}>\s*+)?\(")
 _ATTRIBUTE = re.compile(r"__\w+__|__declspec|_Pragma|alignas|decltype|noexcept|requires|sizeof")

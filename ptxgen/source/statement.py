@@ -21,7 +21,7 @@ __all__ = ["AsmStatement", "Constant", "Operand"]
 _GAP = re.compile(r"(?:\s|\\\n|//[^\n]*+|/\*.*?\*/)*+", re.S)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class AsmStatement:
     """A statement with `#if` or macros inside it gives one of these for each reading.
 
@@ -42,9 +42,9 @@ class AsmStatement:
     def operands(self) -> tuple[Operand, ...]:
         return self.lists.operands
 
-    @cached_property
+    @property
     def outputs(self) -> tuple[Operand, ...]:
-        return tuple(operand for operand in self.operands if operand.in_outputs)
+        return self.lists.outputs
 
     @property
     def inputs(self) -> tuple[Operand, ...]:
@@ -79,7 +79,7 @@ class AsmStatement:
     @property
     def types(self) -> list[CType | None]:
         """The C++ type of each operand, where the file shows it."""
-        return types_of(self.program, (operand.expression for operand in self.operands), self.offset)
+        return types_of(self.program, [operand.expression for operand in self.operands], self.offset)
 
     def constants(self, operand: Operand) -> tuple[Constant, ...]:
         return () if operand.is_output else self.program.constants(operand.expression, self.offset)

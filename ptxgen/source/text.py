@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from ptxgen.diagnostics import Edit, Note, Span
+
+
+def normalised(text: str) -> str:
+    """Without the byte-order mark, and with `\\n` for every line end."""
+    text = text.removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 class Source:
@@ -17,7 +22,7 @@ class Source:
 
     def __init__(self, path: str, text: str) -> None:
         self.path = path
-        self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        self.text = normalised(text)
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -31,8 +36,7 @@ class Source:
         return Span(self.path, line, column, min(length, max(line_end - offset, 1)))
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """Where a finding is reported. For text that a macro made, the notes give the other place."""
 
     span: Span
@@ -92,10 +96,16 @@ class Traced:
         return cls("".join(texts), starts, origins)
 
     def cut(self, start: int, end: int) -> Traced:
+        if len(self._starts) == 1:
+            return Traced(self.text[start:end], self._starts, [self._origins[0].moved(start)])
         first = bisect_right(self._starts, start)
         last = bisect_right(self._starts, end - 1, first)
         starts = [0, *(offset - start for offset in self._starts[first:last])]
         return Traced(self.text[start:end], starts, [self.origin(start), *self._origins[first:last]])
+
+    def gathered(self, spans: Sequence[tuple[int, int]], text: str) -> Traced:
+        """Other characters in the places of these parts, of which there is at least one."""
+        return _Gathered(self, spans, text)
 
     def overwritten(self, text: str) -> Traced:
         """Other characters in the same places."""
@@ -130,3 +140,17 @@ class Traced:
         if not verbatim or (call is not None and call.source is not source):
             return ()
         return (Edit(source.span(written + after, 0), text),)
+
+
+class _Gathered(Traced):
+    """Most templates draw no finding, so their places are worked out only when one is asked for."""
+
+    __slots__ = ("_spans", "_whole")
+
+    def __init__(self, whole: Traced, spans: Sequence[tuple[int, int]], text: str) -> None:
+        self.text, self._whole, self._spans = text, whole, spans
+
+    def __getattr__(self, name: str) -> object:
+        joined = Traced.join(self._whole.cut(*span) for span in self._spans)
+        self._starts, self._origins = joined._starts, joined._origins
+        return getattr(joined, name)

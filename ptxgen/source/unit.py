@@ -55,12 +55,13 @@ class Unit:
         self._assemble(_without(written, directives), directives)
         self.code = Code.join(self._parts)
         self._parts.clear()
+        self._switch_offsets = [switch.offset for switch in self.switches]
 
     def guard_at(self, offset: int) -> Guard:
         return self.switches[self._switch_at(offset)].guard
 
     def _switch_at(self, offset: int) -> int:
-        return bisect_right(self.switches, offset, key=lambda switch: switch.offset) - 1
+        return bisect_right(self._switch_offsets, offset) - 1
 
     def enclosed(self, opening: int) -> Iterator[tuple[Variant, int]]:
         """What a `(` encloses and where it closes, once for each way through the `#if` lines after it."""

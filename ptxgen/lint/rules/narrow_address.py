@@ -23,7 +23,6 @@ asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(tile), "l"(sourc
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ptxgen.lint.forms import finding, problems
 from ptxgen.lint.rule import Finding, rule
@@ -36,4 +35,4 @@ from ptxgen.ptx.effects import effects
 def check(snippet: Snippet) -> Iterator[Finding]:
     for instruction, problem in problems(snippet, Fault.NARROW_ADDRESS):
         is_generic = effects(instruction).operands[problem.operand or 0].space == "generic"
-        yield replace(finding(snippet, instruction, problem), severity="warning" if is_generic else None)
+        yield finding(snippet, instruction, problem)._replace(severity="warning" if is_generic else None)

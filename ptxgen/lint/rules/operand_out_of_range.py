@@ -23,20 +23,21 @@ import re
 from collections.abc import Iterator
 
 from ptxgen.lint.rule import Finding, inline_rule
-from ptxgen.lint.snippet import InlineSnippet
+from ptxgen.lint.snippet import OPERAND_NUMBER, InlineSnippet
 
-_NUMBER = re.compile(r"%(?:%|(\d{1,9}))")
 _COMMENT = re.compile(r"//[^\n]*+|/\*.*?\*/", re.S)
 
 
 @inline_rule("build", "error")
 def check(snippet: InlineSnippet) -> Iterator[Finding]:
     count = len(snippet.asm.operands)
+    if snippet.asm.lists.faults or max(snippet.mentioned, default=-1) < count:
+        return
     # Without operands the template is not expanded, so its comments may hold anything.
     text = snippet.text if count else _COMMENT.sub(lambda comment: " " * len(comment[0]), snippet.text)
-    if snippet.asm.lists.faults or max(map(int, filter(None, _NUMBER.findall(text))), default=-1) < count:
+    beyond = (match for match in OPERAND_NUMBER.finditer(text) if match[1] and int(match[1]) >= count)
+    if not (first := next(beyond, None)):
         return
-    first = next(match for match in _NUMBER.finditer(text) if match[1] and int(match[1]) >= count)
     has = {0: "no operands", 1: "only `%0`"}.get(count, f"only `%0` to `%{count - 1}`")
     yield Finding(
         f"`{first[0]}` is used, but the statement has {has}",

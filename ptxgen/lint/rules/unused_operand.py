@@ -36,7 +36,7 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
     asm = snippet.asm
     if not asm.inputs or not snippet.instructions:
         return
-    used = _mentioned(snippet)
+    used = snippet.mentioned
     unused = [operand.index for operand in asm.inputs if operand.index not in used and operand.letter != "m"]
     if not unused or (len(unused) == len(asm.inputs) and _may_be_dependencies(snippet)):
         return

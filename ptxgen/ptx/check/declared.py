@@ -9,7 +9,7 @@ from ptxgen.ptx.check.wording import near_miss
 from ptxgen.ptx.effects import effects, leaves
 from ptxgen.ptx.registers import SPECIAL_REGISTERS, special_register
 from ptxgen.ptx.scope import Scope
-from ptxgen.ptx.syntax import Address, Expression, Instruction, Integer, Name, Placeholder
+from ptxgen.ptx.syntax import Address, Expression, Instruction, Name
 
 _TAKE_SYMBOLS = ("mov", "cvta", "call", "mapa", "getctarank", "isspacep", "txq", "suq", "istypep")
 
@@ -46,13 +46,13 @@ def _names(instruction: Instruction) -> Iterator[tuple[Name, bool]]:
         yield instruction.guard.predicate, False
     does = effects(instruction)
     for operand, use in zip(instruction.operands, does.operands, strict=True):
-        if isinstance(operand, Placeholder | Integer):
+        if not (names := [leaf for leaf in leaves(operand) if type(leaf) is Name]):
             continue
         is_address = isinstance(operand, Address) or (
             isinstance(operand, Expression) and operand.operator == "[]"
         )
         may_be_symbol = is_address or not does.known or (use.read and instruction.opcode in _TAKE_SYMBOLS)
-        yield from ((leaf, may_be_symbol) for leaf in leaves(operand) if isinstance(leaf, Name))
+        yield from ((leaf, may_be_symbol) for leaf in names)
 
 
 def _register(name: Name, scope: Scope, may_be_symbol: bool) -> Undeclared:

@@ -34,7 +34,7 @@ def guard_mismatch(shape: Shape) -> Iterator[Problem]:
         yield Problem(Fault.OPERAND, f"a guard must be a predicate, not {_describe(shape)}", help)
 
 
-def _wrong_count(match: Match, parameters: list[Parameter], given: int) -> Problem:
+def _wrong_count(match: Match, parameters: Sequence[Parameter], given: int) -> Problem:
     least, most = len(match.parameters(0)), len(match.parameters(given + 8))
     counts = either(map(str, range(least, most + 1))) if most < given + 8 else f"at least {least}"
     message = f"`{match.entry.name}` takes {counts} operand{'' if counts == '1' else 's'} here, not {given}"
@@ -46,7 +46,7 @@ def _wrong_count(match: Match, parameters: list[Parameter], given: int) -> Probl
     return Problem(Fault.OPERAND, message, help, operand=len(parameters) if given > most else None)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _OperandCheck:
     """Each method gives the first problem that it finds."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from ptxgen.ptx import syntax
@@ -44,6 +45,7 @@ Binder = Callable[[syntax.Placeholder], Shape]
 _REGISTERS = {letter: Shape("register", type, name=letter) for letter, type in CONSTRAINTS.items()}
 
 
+@lru_cache(maxsize=256)
 def of_constraint(letter: str | None, value: int | None = None) -> Shape:
     """The shape of an inline asm operand. `value` is that of an "n" operand, where it is known."""
     if letter == "n":
@@ -62,7 +64,9 @@ def shape_of(operand: syntax.Operand, scope: Scope, bind: Binder) -> Shape:
         case syntax.Float(_, width):
             return Shape("float", TYPES[f"f{width}"])
         case syntax.Vector(elements):
-            return Shape("vector", parts=tuple([shape_of(element, scope, bind) for element in elements]))
+            # Matrix instructions have hundreds of placeholders, so those are spared the call.
+            held = [bind(e) if type(e) is syntax.Placeholder else shape_of(e, scope, bind) for e in elements]
+            return Shape("vector", parts=tuple(held))
         case syntax.Address(parts):
             return Shape("address", parts=tuple([shape_of(part, scope, bind) for part in parts]))
         case syntax.Expression(operator, operands):

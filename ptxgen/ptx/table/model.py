@@ -35,8 +35,7 @@ class Condition(tuple[Term, ...]):
         return [next(c for c in term.choices if c in facts) for term in self if not term.negated]
 
 
-@dataclass(frozen=True, slots=True)
-class When(Generic[T]):
+class When(NamedTuple, Generic[T]):
     value: T
     condition: Condition
 
@@ -72,8 +71,7 @@ def _describe_span(span: range) -> str:
     return f"{multiple} from {span.start} to {span[-1]}".strip()
 
 
-@dataclass(frozen=True, slots=True)
-class Slot:
+class Slot(NamedTuple):
     """A place for one qualifier. In `words`, which keep their dot, `#` stands for any number."""
 
     label: str
@@ -91,8 +89,7 @@ def pattern_of(word: str) -> str:
     return re.sub(r"\d+", "#", word)
 
 
-@dataclass(frozen=True, slots=True)
-class Parameter:
+class Parameter(NamedTuple):
     """An operand of a form. `types` and `space` are names of types and spaces, or labels of slots."""
 
     role: str
