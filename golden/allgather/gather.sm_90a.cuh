@@ -27,7 +27,7 @@ struct Payload {
 // The workspace holds each block's round number, then 2 buffers that the rounds use in turn.
 // A buffer has one slot for each block, and a slot holds a payload cut into pieces.
 constexpr unsigned buffers = 2;
-constexpr unsigned slot_bytes = 64;
+constexpr unsigned slot_bytes = 32;
 constexpr unsigned pieces = 2;
 constexpr unsigned words_per_piece = 2;
 
@@ -85,7 +85,7 @@ class AllGather {
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
     // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
-    while (cycles() - began < 350) {}
+    while (cycles() - began < 400) {}
 
     // The first piece, usually a thread's only one, is apart so that its addresses stay in registers.
     const unsigned total = gridDim.x * pieces;

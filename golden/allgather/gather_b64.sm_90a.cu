@@ -10,7 +10,7 @@
 //   views      [rounds][grid][grid][4]: what each block gathered
 //   payloads   [rounds][grid][4]: what each block publishes
 //   rounds     any number
-//   workspace  gather_b64_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 128 * grid
+//   workspace  gather_b64_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 64 * grid
 //              bytes, 128-byte aligned and zeroed once. Keep it for later launches of the same
 //              grid, one at a time.
 
@@ -26,7 +26,7 @@ struct Payload {
 // The workspace holds each block's round number, then 2 buffers that the rounds use in turn.
 // A buffer has one slot for each block, and a slot holds a payload cut into pieces.
 constexpr unsigned buffers = 2;
-constexpr unsigned slot_bytes = 64;
+constexpr unsigned slot_bytes = 32;
 constexpr unsigned pieces = 4;
 constexpr unsigned words_per_piece = 1;
 
@@ -84,7 +84,7 @@ class AllGather {
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
     // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
-    while (cycles() - began < 350) {}
+    while (cycles() - began < 400) {}
 
     // The first piece, usually a thread's only one, is apart so that its addresses stay in registers.
     const unsigned total = gridDim.x * pieces;

@@ -12,7 +12,7 @@
 //   views      [rounds][grid][grid][4]: what each block gathered
 //   payloads   [rounds][grid][4]: what each block publishes
 //   rounds     any number
-//   workspace  gather_by_sentinel_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 256
+//   workspace  gather_by_sentinel_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 128
 //              * grid bytes, 128-byte aligned and zeroed once. Keep it for later launches of the
 //              same grid, one at a time.
 
@@ -28,7 +28,7 @@ struct Payload {
 // The workspace holds each block's round number, then 4 buffers that the rounds use in turn.
 // A buffer has one slot for each block, and a slot holds a payload cut into pieces.
 constexpr unsigned buffers = 4;
-constexpr unsigned slot_bytes = 64;
+constexpr unsigned slot_bytes = 32;
 constexpr unsigned pieces = 1;
 constexpr unsigned words_per_piece = 4;
 

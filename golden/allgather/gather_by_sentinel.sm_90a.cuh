@@ -29,7 +29,7 @@ struct Payload {
 // The workspace holds each block's round number, then 4 buffers that the rounds use in turn.
 // A buffer has one slot for each block, and a slot holds a payload cut into pieces.
 constexpr unsigned buffers = 4;
-constexpr unsigned slot_bytes = 64;
+constexpr unsigned slot_bytes = 32;
 constexpr unsigned pieces = 1;
 constexpr unsigned words_per_piece = 4;
 

@@ -11,7 +11,7 @@
 //   views      [rounds][grid][grid][16]: what each block gathered
 //   payloads   [rounds][grid][16]: what each block publishes
 //   rounds     any number
-//   workspace  gather_cluster_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 256 *
+//   workspace  gather_cluster_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 192 *
 //              grid bytes, 128-byte aligned and zeroed once. Keep it for later launches of the same
 //              grid, one at a time.
 
@@ -27,7 +27,7 @@ struct Payload {
 // The workspace holds each block's round number, then 2 buffers that the rounds use in turn.
 // A buffer has one slot for each block, and a slot holds a payload cut into pieces.
 constexpr unsigned buffers = 2;
-constexpr unsigned slot_bytes = 128;
+constexpr unsigned slot_bytes = 96;
 constexpr unsigned pieces = 6;
 constexpr unsigned words_per_piece = 3;
 

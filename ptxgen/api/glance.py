@@ -33,8 +33,8 @@ class _Reading(NamedTuple):
 _NUMBER = _Reading("0", "repr({0})", None)  # repr tells 0.0 from -0.0
 _TORCH = _Reading(
     "{0}.data_ptr()",
-    "{0}.nbytes, {0}.dtype, {0}.is_contiguous(), {0}.get_device()",
-    "torch_stream(device) if (device := {0}.get_device()) >= 0 else 0",
+    "{0}.nbytes, {0}.dtype, {0}.is_contiguous(), ({0}_device := {0}.get_device())",
+    "torch_stream({0}_device) if {0}_device >= 0 else 0",
 )
 _CUPY = _Reading(
     "{0}.data.ptr", "{0}.nbytes, {0}.dtype, {0}._c_contiguous, {0}.data.device_id", "cupy_stream().ptr"
@@ -49,10 +49,9 @@ def glance(operands, stream):
     [{names}] = operands
     if {other_types}:
         return None
-    if stream is None:
-        stream = {stream}
     addresses = [{addresses}]
-    return (thread(), stream, gcd(8, *addresses), {keys}), addresses, stream
+    key = (thread(), gcd(8, *addresses), {keys} ({stream}) if stream is None else stream)
+    return key, addresses, key[-1]
 """
 
 
@@ -65,7 +64,7 @@ def glance_at(kinds: tuple[type, ...]) -> Glance:
         other_types=" or ".join(f"type({name}) is not {name}_type" for name in readings) or False,
         stream=next((reading.stream.format(name) for name, reading in readings.items() if reading.stream), 0),
         addresses=", ".join(reading.address.format(name) for name, reading in readings.items()),
-        keys=", ".join(reading.key.format(name) for name, reading in readings.items()),
+        keys=" ".join(f"{reading.key.format(name)}," for name, reading in readings.items()),
     )
     names = {f"{name}_type": kind for name, kind in zip(readings, kinds, strict=True)} | _helpers()
     exec(code, names)

@@ -19,7 +19,7 @@ def _search(point: Point[AllGather]) -> Mapping[str, Sequence[Any]]:
         "protocol": ("tag", "flag", "barrier"),
         "threads": (None,),
         "slot_bytes": (32, 64, 128),
-        "delay_cycles": (0, 200, 275, 300, 325, 350, 375, 400, 450, 800, 1200),
+        "delay_cycles": (0, 200, 300, 350, 375, 400, 425, 450, 500, 800, 1200),
     }
 
 

@@ -9,7 +9,7 @@ from ptxgen.families.allgather.parameters import AllGather
 from ptxgen.ptx.targets import Target
 
 CLUSTER_BLOCKS = 8
-_DELAY_CYCLES = {"tag": 350, "sentinel": 1000, "flag": 1200, "barrier": 800}
+_DELAY_CYCLES = {"tag": 400, "sentinel": 1000, "flag": 1200, "barrier": 800}
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def layout_of(parameters: AllGather, target: Target) -> Layout:
         pieces=pieces,
         piece_words=piece_words,
         data_words=data_words,
-        slot_bytes=_round_up(4 * (pieces * piece_words + (protocol == "flag")), parameters.slot_bytes or 64),
+        slot_bytes=_round_up(4 * (pieces * piece_words + (protocol == "flag")), parameters.slot_bytes or 32),
         # A sentinel needs three: one to read, one to fill and one to empty. Four divide 2^32.
         buffers=4 if protocol == "sentinel" else 2,
         blocks=blocks,

@@ -30,7 +30,7 @@ class AllGather(Parameters):
     """For that protocol: a 32-bit word that no payload holds."""
 
     slot_bytes: Annotated[int, Field(ge=16, le=4096, multiple_of=16)] | None = None
-    """Each block's slot is padded to a multiple of this. By default 64."""
+    """Each block's slot is padded to a multiple of this. By default 32."""
 
     delay_cycles: Annotated[int, Field(ge=0, le=100_000)] | None = None
     """How long after publishing the first poll is held back. By default, what is best on Hopper."""
