@@ -29,6 +29,7 @@ class Outcomes:
 
     One that is `rejected` spun until it was given the real values. One that `diverges` ends elsewhere, or
     synchronises less. One that `differs` ends with other values, in `registers` or in memory.
+    One that is `tired` was still going round when it was stopped.
     """
 
     rejected: Array
@@ -36,6 +37,7 @@ class Outcomes:
     differs: Array
     registers: dict[int, int]
     stores_differ: bool
+    tired: Array
 
 
 @dataclass
@@ -143,4 +145,6 @@ class _Replay(Rehearsal):
                 differs[alike[at]] |= other
                 registers[pc] |= int(other.any()) << slot
         changed = {pc: slots for pc, slots in registers.items() if slots}
-        return Outcomes(self.rejected[variants], diverges, differs, changed, bool(stores.any()))
+        return Outcomes(
+            self.rejected[variants], diverges, differs, changed, bool(stores.any()), self.tired[variants]
+        )

@@ -51,6 +51,7 @@ class Doubts:
     def add(self, doubt: Doubt) -> None:
         held = self._all.setdefault((doubt.op, doubt.message), doubt)
         held.locations |= doubt.locations
+        held.as_data = held.as_data or doubt.as_data
         for pc, slots in doubt.registers.items():
             held.registers[pc] = held.registers.get(pc, 0) | slots
 

@@ -43,6 +43,7 @@ class Polls:
         self.ordering, self.history = self.accesses.ordering, self.accesses.races.history
         self.contested = contested
         self.episodes: list[Episode] = []
+        self.learnt_less: set[int] = set()  # where a read took in less than the write that it saw gives
         self.nbytes = 0
         self._tirings = np.zeros(self.ordering.threads, np.int64)
 
@@ -118,7 +119,7 @@ class Polls:
                 rows[other], episode.replacing(rows[other], columns[other], values[other])
             )
             detours = (outcomes.diverges | outcomes.differs) & (with_detours | (writes[other] == 0))
-            passes[other] = ~outcomes.rejected | detours
+            passes[other] = ~(outcomes.rejected | outcomes.tired) | detours
         return [(rows[passes & (columns == n)], writes[passes & (columns == n)]) for n in range(len(found))]
 
     def test(self, grid: Grid, op: Test, lanes: Array, locations: Array, done: Array, doubted: Array) -> None:
@@ -198,6 +199,7 @@ class Polls:
             reads["taken"] = writes[visible][run_starts(rows[visible])]
             history.observe(stamps, reads["taken"])
             self.ordering.last_poll[threads] = stamps
+        self.learnt_less.update(step.locations[reads["taken"] != reads["newest"]].tolist())
         history.take(op, threads, reads["taken"])
         return reads
 

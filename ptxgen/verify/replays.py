@@ -169,9 +169,10 @@ class ReadReview:
                 self.episode.columns[column].op, message, self.episode.grid.loaded.flow, dict(registers or {})
             )
             doubt.locations = set(self.rows["location"][reads["oldest"]].tolist())
-            doubt.as_data = (
-                None if self.episode.region else self._unordered_volatile(doubt.op, reads[0], found[0])
-            )
+            if not self.episode.region:
+                doubt.as_data = self._unordered_volatile(doubt.op, reads[0], found[0])
+            elif registers:
+                doubt.as_data = self._idle_poll(doubt.op, reads, found)
             reader = (int(actor_of(reads["stamp"][0])),)
             doubt.late, doubt.early = (reader, ()) if found["later"][0] else ((), reader)
             self.doubts.add(doubt)
@@ -196,6 +197,15 @@ class ReadReview:
             return self.stories.unordered_volatile(
                 self._conflict(read, max(int(candidate["write"]), int(read["newest"])))
             )
+        return None
+
+    def _idle_poll(self, op: Op, reads: Array, found: Array) -> OrderFault | None:
+        """A poll that passes on what its word held all along has not waited for the store that it may see."""
+        writes = self.rows[np.maximum(found["write"], reads["newest"])]
+        idle = (reads["taken"] == reads["oldest"]) & ~writes["atomic"] & (writes["depth"] > 0)
+        for at in np.flatnonzero(idle)[:1] if isinstance(op, Load) else ():
+            conflict = self._conflict(reads[at], max(int(found["write"][at]), int(reads["newest"][at])))
+            return self.stories.idle_poll(conflict)
         return None
 
     def _conflict(self, read: Array, write: int) -> Conflict:

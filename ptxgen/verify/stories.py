@@ -89,6 +89,11 @@ class Stories:
         help = "signal with a release, and wait with an acquire, of a scope that holds both threads"
         return self._fault("stale-read", conflict, help, story, deed="can read an old value of")
 
+    def idle_poll(self, conflict: Conflict) -> OrderFault:
+        story = Note("the poll's test also holds for what the word held before, so it need not wait at all")
+        help = "give each use of the slot a tag that differs from the last one and from the initial value"
+        return self._fault("stale-read", conflict, help, story, deed="can end its poll with an old value of")
+
     def unordered_volatile(self, conflict: Conflict) -> OrderFault:
         story = Note(
             "`volatile` orders nothing between threads, and the lanes of a warp need not run in step"

@@ -167,7 +167,7 @@ def _review(trial: Trial, monitor: Monitor) -> None:
     trial.assumptions = tuple(assumptions(monitor, harmless))
     # A read that could see several writes learns the least of any. An order may be absent only for that.
     rows = monitor.history.rows[: monitor.history.count]
-    learnt_less = bool(trial.locations)
+    learnt_less = not trial.locations.isdisjoint(monitor.polls.learnt_less)
     if trial.fault in review.faults:  # a stale value is doubted for that very reason
         others = [
             at for doubt, _ in trial.doubts if doubt.op not in review.stale_readers for at in doubt.locations

@@ -63,6 +63,7 @@ class Writes:
         else:
             self.last_atomic[threads] = rows
         sure = history.rows["settled"][rows]
+        self.polls.learnt_less.update(locations[~sure].tolist())
         if op.results and sure.any():  # the read in a `red` acquires nothing
             history.take(op, threads[sure], history.rows["previous"][rows[sure]])
         if exact:

@@ -150,6 +150,15 @@ CASES = {
     "a weak spin with a time-out": (2, 1, "data-race", """
         if (b == 1) *f = 1;
         else for (int n = 0; !LOAD("weak", f); n++) if (n > 1 << 30) __trap();"""),
+    "a tag that the slot holds from the start": (2, 1, "stale-read", """
+        if (b == 0) { SET(f, 5); return; }
+        uint32_t word;
+        do word = RELAXED(f); while (word >> 16);
+        *out = word;"""),
+    "a relaxed poll with an abort word": (2, 1, "data-race", """
+        if (b == 0) { *x = 1; RELEASE(f, 1); return; }
+        for (int n = 0; !RELAXED(f);) if (++n == 10000) { if (RELAXED(f + 1)) return; n = 0; }
+        *out = *x;"""),
     "Dekker's flags": (2, 1, "unknown", "SET(f + b, 1); __threadfence(); if (!RELAXED(f + 1 - b)) *x = 1;"),
     "Dekker's flags without the fence": (2, 1, "data-race", """
         SET(f + b, 1); if (!RELAXED(f + 1 - b)) *x = 1;"""),
