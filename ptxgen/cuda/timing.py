@@ -15,6 +15,7 @@ from ptxgen.cuda.compiler import Source, compile_source
 from ptxgen.cuda.driver import call
 from ptxgen.cuda.gpu import Gpu
 from ptxgen.ptx.targets import Target
+from ptxgen.sizes import ceil_div
 
 _BATCH_S = 0.002
 _LONGEST_BATCH = 64
@@ -54,7 +55,7 @@ def seconds(gpu: Gpu, work: Sequence[Callable[[], object]], *, batches: int = 3)
 
 def rotation(gpu: Gpu, footprint: int) -> int:
     """How many sets of buffers of this size leave none of a set in the L2 by its next turn."""
-    return min(-(-8 * gpu.l2_bytes // max(footprint, 1)), _LONGEST_BATCH)
+    return min(ceil_div(8 * gpu.l2_bytes, max(footprint, 1)), _LONGEST_BATCH)
 
 
 def tiled(gpu: Gpu, pattern: Array, size: int) -> Buffer:

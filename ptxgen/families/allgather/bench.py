@@ -14,6 +14,7 @@ from ptxgen.families.allgather.generate import template_values
 from ptxgen.families.allgather.launch import grid_of, random_payloads, shape
 from ptxgen.families.allgather.parameters import AllGather
 from ptxgen.families.base import Case, Job, expect_equal
+from ptxgen.sizes import ceil_div, round_up
 
 _ROUNDS = 500
 # Where the workspace lies in the L2 moves a round by a tenth, so each figure is a mean over several places.
@@ -25,14 +26,14 @@ def cases(job: Job[AllGather, Gpu]) -> Iterator[Case]:
     values, empty = template_values(job.point), shape(job)
     layout, blocks = values["layout"], grid_of(empty)
     build = functools.cache(lambda file: job.compile(f"allgather/{file}.cu.j2", **values))
-    vectors = blocks * -(-layout.payload_words // 4)
+    vectors = blocks * ceil_div(layout.payload_words, 4)
 
     def generated() -> float:
         launch = replace(empty, binary=build("harness"), entry="generated")
         return _cycles(job, launch, layout.workspace_bytes(blocks))
 
     def baseline(entry: str, arrays: int) -> float:
-        threads = min(-(-vectors // 32) * 32, 1024)
+        threads = min(round_up(vectors, 32), 1024)
         shared_bytes = arrays * empty.shared_bytes
         launch = Launch(build("baselines"), entry, blocks, threads, (), None, shared_bytes, cooperative=True)
         return _cycles(job, launch, 16 * vectors * (_ROUNDS + 1))

@@ -11,6 +11,7 @@ from ptxgen.errors import UnavailableError
 from ptxgen.families.allgather.layout import layout_of
 from ptxgen.families.allgather.parameters import AllGather
 from ptxgen.families.base import Binding, Checked, Job, Operand, expect_equal
+from ptxgen.sizes import ceil_div
 
 _SIMULATED_BLOCKS = 3
 _LARGEST_VIEWS = 64 << 20
@@ -94,7 +95,7 @@ def _check_launch(job: Job[AllGather, Backend], binding: Binding, rounds: int, b
 
 def random_payloads(job: Job[AllGather, Backend], rounds: int, blocks: int) -> Array:
     """Any bits, with many words that a careless protocol would take for a tag or an empty slot."""
-    size = (rounds, blocks, -(-job.parameters.payload_bytes // 4))
+    size = (rounds, blocks, ceil_div(job.parameters.payload_bytes, 4))
     awkward = job.rng.choice(np.array([0, 1, 2, 3, 0xFFFF_FFFF], np.uint32), size)
     words = np.where(job.rng.random(size) < 0.25, awkward, job.rng.integers(0, 2**32, size, np.uint32))
     if job.parameters.protocol == "sentinel":

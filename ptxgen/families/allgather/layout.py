@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ptxgen.families.allgather.parameters import AllGather
 from ptxgen.ptx.targets import Target
+from ptxgen.sizes import ceil_div, round_up
 
 CLUSTER_BLOCKS = 8
 _DELAY_CYCLES = {"tag": 400, "sentinel": 1000, "flag": 1200, "barrier": 800}
@@ -29,18 +30,18 @@ class Layout:
 
     def header_bytes(self, blocks: int) -> int:
         """Each block's round number, then a line for the barrier's count."""
-        return _round_up(4 * blocks, 128) + 128
+        return round_up(4 * blocks, 128) + 128
 
     def workspace_bytes(self, blocks: int) -> int:
         return self.header_bytes(blocks) + self.buffers * blocks * self.slot_bytes
 
 
 def layout_of(parameters: AllGather, target: Target) -> Layout:
-    protocol, words = parameters.protocol, -(-parameters.payload_bytes // 4)
+    protocol, words = parameters.protocol, ceil_div(parameters.payload_bytes, 4)
     pieces, piece_words, data_words = _cut(words, protocol, (parameters.scalar_bits or 128) // 32)
     blocks = parameters.blocks or (CLUSTER_BLOCKS if parameters.scope == "cluster" else None)
     polled = pieces * (blocks or _most_multiprocessors(target))
-    threads = parameters.threads or min(_round_up(polled, 32), 1024)
+    threads = parameters.threads or min(round_up(polled, 32), 1024)
     in_hardware = protocol == "barrier" and parameters.scope == "cluster" and target.number >= 90
     delay = parameters.delay_cycles
     if delay is None:  # a cluster's blocks are too near each other to gain from one
@@ -50,12 +51,12 @@ def layout_of(parameters: AllGather, target: Target) -> Layout:
         pieces=pieces,
         piece_words=piece_words,
         data_words=data_words,
-        slot_bytes=_round_up(4 * (pieces * piece_words + (protocol == "flag")), parameters.slot_bytes or 32),
+        slot_bytes=round_up(4 * (pieces * piece_words + (protocol == "flag")), parameters.slot_bytes or 32),
         # A sentinel needs three: one to read, one to fill and one to empty. Four divide 2^32.
         buffers=4 if protocol == "sentinel" else 2,
         blocks=blocks,
         threads=threads,
-        batch=min(-(-polled // threads), 4),
+        batch=min(ceil_div(polled, threads), 4),
         delay_cycles=0 if in_hardware else delay,
     )
 
@@ -66,15 +67,11 @@ def _cut(words: int, protocol: str, widest: int) -> tuple[int, int, int]:
         width = math.gcd(words, 4)
         return words // width, width, width
     tag = protocol == "tag"
-    pieces = -(-words // (widest - tag))
-    data_words = -(-words // pieces)
+    pieces = ceil_div(words, (widest - tag))
+    data_words = ceil_div(words, pieces)
     return pieces, next(width for width in (1, 2, 4) if width >= data_words + tag), data_words
 
 
 def _most_multiprocessors(target: Target) -> int:
     """Of the largest chip of each generation. A larger grid is slower, but still right."""
     return 192 if target.number >= 120 else 160 if target.number >= 100 else 144
-
-
-def _round_up(value: int, step: int) -> int:
-    return -(-value // step) * step

@@ -9,6 +9,7 @@ from ptxgen.families.collective.program import Flag, Program, lower
 from ptxgen.families.collective.schedules import checked_schedule
 from ptxgen.gen.parameters import Point
 from ptxgen.msccl import Schedule
+from ptxgen.sizes import ceil_div
 
 STATION_HEADER_BYTES = 512
 # LL and LL128 tags repeat after this many passes.
@@ -46,16 +47,17 @@ class Plan:
 
     def slices_for(self, chunk_bytes: int, most: int) -> int:
         """One for each row if there are enough, and else the fewest that need no further round of passes."""
-        if (rows := max(1, -(-chunk_bytes // self.row_bytes))) <= most:
+        if (rows := max(1, ceil_div(chunk_bytes, self.row_bytes))) <= most:
             return rows
-        passes = -(-chunk_bytes // self.pass_bytes)
-        rounds = -(-passes // most)
-        return -(-passes // rounds)
+        passes = ceil_div(chunk_bytes, self.pass_bytes)
+        rounds = ceil_div(passes, most)
+        return ceil_div(passes, rounds)
 
     @property
     def slot_rows(self) -> int:
         """The 16-byte lines that each thread's vectors take in a queue."""
-        return self.vectors + {"Simple": 0, "LL": self.vectors, "LL128": -(-self.vectors // 3)}[self.protocol]
+        for_tags = {"Simple": 0, "LL": self.vectors, "LL128": ceil_div(self.vectors, 3)}
+        return self.vectors + for_tags[self.protocol]
 
     @property
     def station_bytes(self) -> int:

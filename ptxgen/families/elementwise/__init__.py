@@ -12,6 +12,7 @@ from ptxgen.families.base import Binding, Job, Operand
 from ptxgen.families.elements import ELEMENTS, Element, ElementName
 from ptxgen.gen.code import Parameter
 from ptxgen.gen.parameters import Expression, Parameters
+from ptxgen.sizes import ceil_div
 
 LARGEST_GRID = 2**31 - 1
 
@@ -53,7 +54,7 @@ def bind_elementwise(job: Job[Any, Backend], *, per_block: int) -> Binding:
         count = x.size // element.size
         if y.size != x.size:
             raise ValueError(f"`y` has {y.size // element.size} elements, but `x` has {count}")
-        grid = job.parameters.blocks or max(1, min(-(-count // per_block), LARGEST_GRID))
+        grid = job.parameters.blocks or max(1, min(ceil_div(count, per_block), LARGEST_GRID))
         return Launch(
             job.binary, entry.name, grid, block, [y, x, np.uint64(count)], shared_bytes=shared_bytes
         )

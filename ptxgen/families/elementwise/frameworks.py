@@ -14,6 +14,7 @@ from typing import Any
 from ptxgen.backend import Buffer
 from ptxgen.cuda.gpu import Gpu
 from ptxgen.families.elements import Element
+from ptxgen.sizes import ceil_div
 
 _TRITON_TILE = 1024
 
@@ -39,7 +40,7 @@ def methods(gpu: Gpu, element: Element) -> dict[str, Callable[[Buffer, Buffer], 
         from ptxgen.families.elementwise.triton_kernel import multiply_add
 
         result, source = tensors(y, x)
-        grid = (-(-source.numel() // _TRITON_TILE),)
+        grid = (ceil_div(source.numel(), _TRITON_TILE),)
         return lambda: multiply_add[grid](result, source, source.numel(), _TRITON_TILE)
 
     return {"PyTorch": pytorch} | ({"Triton": triton} if importlib.util.find_spec("triton") else {})

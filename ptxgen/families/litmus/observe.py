@@ -19,6 +19,7 @@ from ptxgen.families.litmus.layout import layout_of
 from ptxgen.families.litmus.lowering import Program
 from ptxgen.litmus.condition import Variable
 from ptxgen.litmus.program import Litmus, Outcome
+from ptxgen.sizes import ceil_div
 
 _MOST_ROUNDS = 2048  # a launch lasts well under a second, even where every spin runs out
 _MOST_ATTEMPTS = 4  # for each instance asked for
@@ -83,7 +84,7 @@ def observe(
         run = _Run(backend, binary, harness, trial, stress, stack)
         start = time.perf_counter()
         while seen.instances < instances and seen.instances + seen.gave_up < _MOST_ATTEMPTS * instances:
-            rounds = min(-(-(instances - seen.instances) // run.instances), _MOST_ROUNDS)
+            rounds = min(ceil_div(instances - seen.instances, run.instances), _MOST_ROUNDS)
             run.launch(rounds, int(rng.integers(2**32)), seen)
         seen.seconds = time.perf_counter() - start
     return seen

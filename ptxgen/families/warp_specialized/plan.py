@@ -10,9 +10,8 @@ from ptxgen.families.warp_specialized.parameters import WarpSpecialized
 from ptxgen.gen.parameters import Refusal
 from ptxgen.ptx.builder import supports
 from ptxgen.ptx.targets import Target
+from ptxgen.sizes import REGISTER_FILE, WARPGROUP, round_up
 
-WARPGROUP = 128
-_REGISTER_FILE = 65536
 _MOST_REGISTERS = 256
 _PRODUCER_REGISTERS = 40
 _MOST_THREADS_PER_SM = 1536  # on the smallest SMs
@@ -42,7 +41,7 @@ class Plan:
     @property
     def ring_bytes(self) -> int:
         """The tiles, then two barriers for each, padded to the ring's alignment."""
-        return self.stages * self.tile_bytes + -(-16 * self.stages // 128) * 128
+        return self.stages * self.tile_bytes + round_up(16 * self.stages, 128)
 
 
 def plan_of(parameters: WarpSpecialized, target: Target) -> Plan:
@@ -82,7 +81,7 @@ def _budget(parameters: WarpSpecialized, blocks_per_sm: int) -> RegisterBudget:
     groups = 1 + parameters.consumers
     if (threads := WARPGROUP * groups * blocks_per_sm) > _MOST_THREADS_PER_SM:
         raise Refusal(f"an SM may not hold {threads} threads", key="blocks_per_sm", help="use fewer")
-    at_launch = min(_REGISTER_FILE // threads // 8 * 8, _MOST_REGISTERS)
+    at_launch = min(REGISTER_FILE // threads // 8 * 8, _MOST_REGISTERS)
     producer = parameters.producer_registers or _PRODUCER_REGISTERS
     if producer > at_launch:
         raise Refusal(
