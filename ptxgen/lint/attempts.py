@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ptxgen.lint.snippet import Snippet
 from ptxgen.lint.steps import Register, Step, steps_of
 
-_WAITS = ("mbarrier.try_wait", "mbarrier.test_wait")
+WAITS = ("mbarrier.try_wait", "mbarrier.test_wait")
 _MAX_STEPS = 64
 ANY_VALUE = 12345  # stands for an expected value that is not known
 
@@ -49,7 +49,7 @@ def _outcomes(snippet: Snippet, step: Step) -> tuple[Values, Values] | None:
     if len(step.writes) != 1 or not step.sources:
         return None
     (result,) = step.writes
-    if step.effects.name in _WAITS:
+    if step.effects.name in WAITS:
         return {result: 1}, {result: 0}
     if step.effects.name != "atom" or "cas" not in step.instruction.qualifiers or len(step.sources) != 3:
         return None

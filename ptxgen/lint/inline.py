@@ -104,14 +104,17 @@ def _parses(text: str) -> bool:
 
 def _pair_braces(snippets: list[InlineSnippet]) -> None:
     """Blame a brace that has no partner in any statement of the file."""
-    uneven = [(s, *_balanced(s.text)[1:]) for s in snippets if s.text.count("{") != s.text.count("}")]
+    suspects = (s for s in snippets if s.text.count("{") != s.text.count("}") or "//" in s.text)
+    uneven = [(snippet, *_balanced(snippet.text)[1:]) for snippet in suspects]
     openers = [snippet for snippet, _, unclosed in uneven if unclosed][:_MAX_INHERITED]
     closers = [snippet for snippet, surplus, _ in uneven if surplus][:_MAX_INHERITED]
     for snippet, surplus, unclosed in uneven:
         if snippet.error or snippet.asm.function is None:
             continue
         if unclosed and not _has_partner(snippet, closers):
-            snippet.error = PtxSyntaxError("this `{` is never closed", unclosed[0], "close it with `}`")
+            is_commented_out = "}" in snippet.text.rpartition("\n")[2].partition("//")[2]
+            advice = "end the `//` comment with `\\n`" if is_commented_out else "close it with `}`"
+            snippet.error = PtxSyntaxError("this `{` is never closed", unclosed[0], advice)
         elif surplus and not _has_partner(snippet, openers):
             snippet.error = PtxSyntaxError("this `}` closes nothing", surplus[0], "remove it, or add its `{`")
 

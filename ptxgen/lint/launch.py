@@ -17,6 +17,7 @@ from ptxgen.source.scopes import Function
 WARPGROUP = 128
 
 _REGISTERS_PER_LANE = 512  # in each of the four schedulers of a multiprocessor
+_MAX_LAUNCHES = 8
 _KNOWN_WORDS = re.compile(r"__\w+__|void|static|inline|extern|const")
 
 
@@ -43,22 +44,32 @@ def register_changes(snippet: Snippet) -> list[Instruction]:
     return [i for i in snippet.instructions if i.opcode == "setmaxnreg" and len(i.operands) == 1]
 
 
-def kernels_running(snippet: InlineSnippet) -> Iterator[tuple[Function, Chain]]:
+class Launch(NamedTuple):
+    """A kernel, with the calls that give it its template arguments."""
+
+    kernel: Function
+    chain: Chain = ()
+
+
+def kernels_running(snippet: InlineSnippet) -> Iterator[tuple[Launch, Chain]]:
     """Each kernel of the file that runs the statement, once for each chain of calls from it."""
     program, function = snippet.asm.program, snippet.asm.function
     for chain in program.calls.chains(function) if function else ():
-        outermost = program.scopes.function_at(chain[-1].offset) if chain else function
-        if (
-            outermost
-            and outermost.is_kernel
-            and program.runs(Context(snippet.asm.offset, chain)) is not False
-        ):
-            yield outermost, chain
+        kernel = program.scopes.function_at(chain[-1].offset) if chain else function
+        if not kernel or not kernel.is_kernel:
+            continue
+        sites = program.calls.to(kernel)[:_MAX_LAUNCHES] if kernel.is_template else []
+        for launch in [Launch(kernel, (site,)) for site in sites] or [Launch(kernel)]:
+            if program.runs(Context(snippet.asm.offset, chain + launch.chain)) is not False:
+                yield launch, chain + launch.chain
 
 
-def bounds_of_kernel(program: Program, kernel: Function) -> Bounds:
+def bounds_of_launch(program: Program, launched: Launch) -> Bounds:
+    kernel = launched.kernel
+
     def values(attribute: str) -> list[int | None]:
-        return [program.value(text, Context(kernel.start)) for text in kernel.attribute(attribute) or ()]
+        context = Context(kernel.start, launched.chain)
+        return [program.value(text, context) for text in kernel.attribute(attribute) or ()]
 
     launch, most = values("__launch_bounds__"), values("__maxnreg__")
     if most:

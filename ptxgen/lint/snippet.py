@@ -116,6 +116,12 @@ class InlineSnippet(Snippet):
     _facts: dict[object, Any] = field(default_factory=dict, repr=False)
     _constants: dict[int, tuple[Constant, ...]] = field(default_factory=dict, repr=False)
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether all of it stands in braces of its own, so that no other statement sees its names."""
+        is_balanced = self.parsed and self.text.count("{") == self.text.count("}")
+        return is_balanced and all(isinstance(statement, syntax.Block) for statement in self.statements)
+
     @cached_property
     def mentioned(self) -> frozenset[int]:
         """The operand numbers in the text, comments included: nvcc replaces those too."""

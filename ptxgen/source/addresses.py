@@ -12,8 +12,8 @@ from ptxgen.source.inference import type_of
 from ptxgen.source.program import Context, Program
 from ptxgen.source.scopes import Function
 
-# A `shared offset` counts from the start of shared memory. The other two are generic addresses.
-AddressKind = Literal["shared offset", "shared pointer", "global pointer"]
+# An offset counts from the start of the shared memory of a block or cluster. Pointers are generic addresses.
+AddressKind = Literal["shared offset", "cluster offset", "shared pointer", "global pointer", "pointer"]
 Results = Mapping[tuple[Function | None, str], AddressKind]
 
 _MAX_STEPS = 60
@@ -59,7 +59,10 @@ class _Tracer:
             return self.kind(children[0], context)
         if kind == "binary" and text in ("+", "-"):
             left, right = (self.kind(child, context) for child in children)
-            return None if right and (left or text == "-") else left or right
+            is_distance = text == "-" and (right or left == "pointer")
+            return None if is_distance or (left and right) else left or right
+        if kind == "member" and self.program.declarations.is_array_member(text):
+            return self._address_of(node, context)
         if kind == "unary" and text == "&":
             return self._address_of(children[0], context)
         if kind == "call":
@@ -76,9 +79,10 @@ class _Tracer:
     def _address_of(self, node: Node, context: Context) -> AddressKind | None:
         while node.kind == "member":
             node = node.children[0]
+        if node.kind == "unary" and node.text == "*":
+            return self.kind(node.children[0], context)
         if node.kind == "name":
-            declared = self.program.declarations.find(node.text, context.offset)
-            return "shared pointer" if declared and "__shared__" in declared.spelling else None
+            return self._place_of(node.text, context)
         if node.kind != "index":
             return None
         array, depth = node, 0
@@ -89,6 +93,20 @@ class _Tracer:
         )
         is_flat = depth == 1 or (declared and declared.extents.count("[") >= depth)
         return self.kind(array, context) if is_flat else None
+
+    def _place_of(self, name: str, context: Context) -> AddressKind | None:
+        """Where a variable lives, or what a reference is bound to."""
+        self.steps += 1
+        declared = self.program.declarations.find(name, context.offset)
+        if declared is None or self.steps > _MAX_STEPS:
+            return None
+        if "__shared__" in declared.spelling:
+            return "shared pointer"
+        if not declared.spelling.endswith("&"):
+            return None
+        self.needs_caller |= declared.role == "parameter" and not context.chain
+        given = self.program.given_to(declared, context)
+        return self._address_of(self.program.parse(given[0], given[1].offset), given[1]) if given else None
 
     def _held(self, name: str, context: Context) -> AddressKind | None:
         program = self.program
@@ -106,12 +124,15 @@ class _Tracer:
         if len(changes) == 1 and (function, name) in self.results:
             return self.results[function, name] if changes[0] < context.offset else None
         if changes or declared.extents:
-            return None
+            assigned = program.assigned_once(declared, context)
+            return self.kind(*assigned) if assigned else None
         if declared.role == "parameter" and function.is_kernel:
             ctype = type_of(program, name, context.offset)
             return "global pointer" if ctype and ctype.kind == "pointer" else None
         if declared.role == "parameter" and (argument := self.arguments.get((function, declared.position))):
             return self.kind(*argument)
+        if declared.role == "parameter" and "*" in declared.spelling and not program.calls.uses(function):
+            return "pointer"
         self.needs_caller |= declared.role == "parameter" and not context.chain
         source = program.origin_of(declared, context)
         return self.kind(*source) if source else None

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from ptxgen.source.declarations import Declared
 from ptxgen.source.lexer import closing, closing_angle, skip_space, split_list
@@ -13,20 +14,31 @@ from ptxgen.source.scopes import Function, Scopes
 
 _OPENING = re.compile(r'[(<](?<!"\()')  # much faster to search for than the names
 _LAST_WORD = re.compile(r"\s*+(\w++)")
-_OWNER = re.compile(r"(?:(\w+|>)\s*::|(\.|->))\s*(?:template\s+)?$")
+_OWNER = re.compile(
+    r"(?P<owner>(?P<name>\b\w++)(?:\s*+<[^;{}]*>)?|[])>])(?:\(\)|\{\})?\s*+(?P<access>::|\.|->)\s*+(?:template\s+)?$"
+)
+_INSTANTIATION = re.compile(r"template\s++(?:\w++\s++){1,6}+(\w++)(?=\s*+<)")
+_LAUNCH = re.compile(r"\s*+<<<[^;]{0,400}?>>>\s*+")
+_ALIAS = re.compile(r"using\s++(\w++)\s*+=\s*+(?:\w++::)*+(\w++)\s*+<[^;:]*+;")
+_CLASS = re.compile(r"(?:struct|class)\s++(\w++)")
+_UNKNOWN = "?"
 _MAX_DEPTH = 4
 _MAX_CHAINS = 64
 
 
 @dataclass(frozen=True, eq=False)
 class CallSite:
-    """`offset` is that of the callee's name, and `end` is just after the `)`."""
+    """`offset` is that of the callee's name, and `end` is just after the `)`.
+
+    `owner` is the class or object that stands before the name. A launch or an instantiation is a call too.
+    """
 
     callee: Function
     offset: int
     end: int
     template_arguments: list[str]
     arguments: list[str]
+    owner: str = ""
 
     def argument(self, parameter: Declared) -> str | None:
         given = self.template_arguments if parameter.role == "template" else self.arguments
@@ -35,6 +47,14 @@ class CallSite:
 
 # The calls that lead to a function, innermost first.
 Chain = tuple[CallSite, ...]
+
+
+class Context(NamedTuple):
+    """Where an expression stands, the calls that led there, and `threadIdx.x` if one thread is meant."""
+
+    offset: int
+    chain: Chain = ()
+    thread: int | None = None
 
 
 class Calls:
@@ -61,6 +81,8 @@ class Calls:
                 word = _LAST_WORD.match(self._text[max(end - 100, 0) : end][::-1])
                 if word and (name := word[1][::-1]) in self._functions:
                     index.setdefault(name, []).append(end - word.end())
+        for explicit in _INSTANTIATION.finditer(self._text):
+            index.setdefault(explicit[1], []).append(explicit.start(1))
         return index
 
     def named(self, name: str) -> list[Function]:
@@ -95,24 +117,43 @@ class Calls:
         if self._text.startswith("<", opening) and (close := closing_angle(self._text, opening)):
             template_arguments = split_list(self._text[opening + 1 : close])
             opening = skip_space(self._text, close + 1)
-        if not self._text.startswith("(", opening) or not (close := closing(self._text, opening)):
+        if launch := _LAUNCH.match(self._text, opening):
+            opening = launch.end()
+        owner = self._owner(offset)
+        fitting = [function for function in self.named(name) if self._can_mean(owner, function)]
+        if self._text.startswith("(", opening) and (close := closing(self._text, opening)):
+            arguments, end = split_list(self._text[opening + 1 : close]), close + 1
+            fitting = [function for function in fitting if _takes(function, len(arguments))]
+        elif template_arguments and len(fitting) == 1 and fitting[0].is_kernel:  # its address is taken
+            arguments, end = [_UNKNOWN] * len(fitting[0].parameters), opening
+        else:
             return None
-        arguments = split_list(self._text[opening + 1 : close])
-        fitting = [f for f in self.named(name) if _takes(f, len(arguments)) and self._can_mean(offset, f)]
-        return (
-            CallSite(fitting[0], offset, close + 1, template_arguments, arguments)
-            if len(fitting) == 1
-            else None
+        if len(fitting) != 1:
+            return None
+        return CallSite(
+            fitting[0], offset, end, template_arguments, arguments, owner["owner"] if owner else ""
         )
 
-    def _can_mean(self, offset: int, function: Function) -> bool:
-        owner = _OWNER.search(self._text, max(offset - 80, 0), offset)
+    def _owner(self, offset: int) -> re.Match[str] | None:
+        before = self._text[max(offset - 80, 0) : offset]
+        if not before.rstrip().endswith(("::", ".", "->", "template")):
+            return None
+        return _OWNER.search(before)
+
+    def _can_mean(self, owner: re.Match[str] | None, function: Function) -> bool:
         if owner is None:
             return True
-        if owner[1] and owner[1] != ">":
-            return self._scopes.is_within(function.start, owner[1])
+        if owner["name"] and owner["access"] == "::" and owner["name"] not in self._aliases:
+            return self._scopes.is_within(function.start, owner["name"])
         outer = self._scopes.blocks.innermost(function.name_offset)
         return bool(outer and re.search(r"\b(?:struct|class)\b", self._scopes.head(outer)))
+
+    @cached_property
+    def _aliases(self) -> set[str]:
+        """The names that `using` gives to the file's class templates."""
+        found = _ALIAS.findall(self._text)
+        classes = set(_CLASS.findall(self._text)) if found else set()
+        return {alias for alias, aliased in found if aliased in classes}
 
 
 def _takes(function: Function, count: int) -> bool:

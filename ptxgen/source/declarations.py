@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Literal
 
 from ptxgen.source.directives import conflicts, implies
-from ptxgen.source.lexer import IDENTIFIER, closing, split_list
+from ptxgen.source.lexer import IDENTIFIER, closing, closing_angle, skip_space, split_list
 from ptxgen.source.scopes import Block, Function, Region, Scopes
 from ptxgen.source.unit import Unit
 
@@ -26,12 +26,16 @@ _DECLARATOR = (
 _START = r"[;{}:(](?:(?<=[;{}])|(?<=[^:]:)(?!:)|(?<=\bfor\()|(?<=\bfor \()|(?<=\bif\()|(?<=\bif \())"
 _STATEMENT = re.compile(rf"{_START}\s*+{_SPELLING}{_DECLARATOR}(?=[=;,{{(]|:(?!:))")
 _PARAMETER = re.compile(rf"{_SPELLING}{_DECLARATOR}(?:=(?P<value>.*))?", re.S)
+_ARRAY_REFERENCE = re.compile(r"([^()]++)\(\s*+&\s*+(\w++)\s*+\)\s*+(\[.*\])")
 _FURTHER = re.compile(rf"(?P<stars>[\s*&]*+){_DECLARATOR}(?P<value>[=({{].*)?", re.S)
 _REST = re.compile(r"[^;]{0,4000}+")
 _BODY = re.compile(r"\{|;(?![^(){}]{0,200}+\))")
 _BINDING = re.compile(r"auto[\s&]*+\[([\w\s,]++)\]")
 _LAMBDA = re.compile(r"\]\s*+(?:<[^()]{0,200}>\s*+)?\(")
 _ENUM = re.compile(r"\benum\b[^()=]*$")
+_PLAIN_STRUCT = re.compile(r"\s*+struct\s++(\w++)\s*+")
+_ONLY_DATA = re.compile(r"(?:(?!\bstatic\b)[\w\s,;*\[\]])*+")
+_CLASS = re.compile(r"\s*+(?:struct|class)\s++(\w++)\s*+(?:$|:|final\b)")
 _NOT_A_TYPE = re.compile(
     r"(?:return|else|do|case|goto|throw|new|delete|namespace|asm|__asm__|template|struct|class|enum|union)\b"
 )
@@ -39,7 +43,10 @@ _NOT_A_TYPE = re.compile(
 
 @dataclass(eq=False, slots=True)
 class Declared:
-    """`spelling` is the type with its specifiers. A parameter has a position, and no offset or scope."""
+    """`spelling` is the type with its specifiers. A parameter has a position, and no offset or scope.
+
+    `owner` names the class of whose template it is a parameter.
+    """
 
     name: str
     spelling: str
@@ -49,6 +56,7 @@ class Declared:
     position: int = 0
     offset: int = 0
     scope: Region | None = None
+    owner: str | None = None
 
     @property
     def is_const(self) -> bool:
@@ -75,10 +83,40 @@ class Declarations:
                 return self._if_sure(found, offset)
             if parameter := read_parameters(function.parameter_text, function.template_text or "").get(name):
                 return parameter
-        if self._is_class_parameter(name, offset) or name not in self._globals:
+        if block := self._template_with(name, offset):
+            return _class_parameters(self._scopes.head(block).strip()).get(name)
+        if name not in self._globals:
             return None
         found = self._visible(self._globals[name], offset)
         return found and self._if_sure(found, offset)
+
+    def is_array_member(self, name: str) -> bool:
+        """Whether the file has members of that name, and all are arrays."""
+        return name in self._globals and all(declared.extents for declared in self._globals[name])
+
+    def members(self, struct: str) -> list[Declared]:
+        """The data of the file's one struct of that name, unless a base, an attribute or `#if` has a say."""
+        blocks = self._structs.get(struct, [])
+        if len(blocks) != 1 or not _ONLY_DATA.fullmatch(self._text, blocks[0].start + 1, blocks[0].end - 1):
+            return []
+        block = blocks[0]
+        if not self._text.startswith(";", skip_space(self._text, block.end)):
+            return []
+        found = list(self._statements(block.start + 1, block.end))
+        is_sure = all(self._unit.guard_at(d.offset) == self._unit.guard_at(block.start) for d in found)
+        return (
+            found
+            if is_sure and len(found) == len(re.findall("[;,]", self._text[block.start : block.end]))
+            else []
+        )
+
+    @cached_property
+    def _structs(self) -> dict[str, list[Block]]:
+        index: dict[str, list[Block]] = {}
+        for block in self._scopes.blocks.regions if "pack" not in self._unit.source.text else ():
+            if name := _PLAIN_STRUCT.fullmatch(self._text, block.head_start, block.start):
+                index.setdefault(name[1], []).append(block)
+        return index
 
     def local_to(self, function: Function) -> dict[str, list[Declared]]:
         if function not in self._locals:
@@ -106,12 +144,13 @@ class Declarations:
 
     def _is_hidden(self, owner: str, offset: int) -> bool:
         """Whether an alias or a template's parameter has taken the name of a class."""
-        return bool(self.find(owner, offset)) or self._is_class_parameter(owner, offset)
+        return bool(self.find(owner, offset)) or bool(self._template_with(owner, offset))
 
-    def _is_class_parameter(self, name: str, offset: int) -> bool:
+    def _template_with(self, name: str, offset: int) -> Block | None:
+        """The class template around the offset whose head has that name."""
         function = self._scopes.function_at(offset)
         blocks = self._scopes.blocks.around(function.start - 1 if function else offset)
-        return any(name in self._template_words(block) for block in blocks)
+        return next((block for block in blocks if name in self._template_words(block)), None)
 
     def _template_words(self, block: Block) -> frozenset[str]:
         if block not in self._head_words:
@@ -225,14 +264,25 @@ def read_parameters(parameters: str, template: str = "") -> dict[str, Declared]:
     return {declared.name: declared for declared in found if declared}
 
 
+@lru_cache(maxsize=256)
+def _class_parameters(head: str) -> dict[str, Declared]:
+    """None for a specialisation, whose parameters are not in the order of its arguments."""
+    opening = head.find("<")
+    close = closing_angle(head, opening) if opening > 0 else None
+    if close is None or not (named := _CLASS.match(head, close + 1)):
+        return {}
+    parameters = read_parameters("", head[opening + 1 : close])
+    return {name: replace(parameter, owner=named[1]) for name, parameter in parameters.items()}
+
+
 @lru_cache(maxsize=8192)
 def _parameter(text: str, role: Role, position: int) -> Declared | None:
     if match := _PARAMETER.fullmatch(text):
         return Declared(
             match["name"], match["spelling"].strip(), role, match["extents"], match["value"], position
         )
-    if match := re.search(
-        r"\([\s*&]+(\w+)\s*\)", text
-    ):  # a reference to an array, or a pointer to a function
+    if match := _ARRAY_REFERENCE.fullmatch(text):
+        return Declared(match[2], match[1].strip(), role, match[3], position=position)
+    if match := re.search(r"\([\s*&]+(\w+)\s*\)", text):  # a pointer to an array or to a function
         return Declared(match[1], "auto&", role, position=position)
     return None

@@ -38,7 +38,7 @@ _TOKEN = re.compile(
 )
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
 _TYPE_NAME = re.compile(r"\s*+[A-Za-z_:][\w:\s<>,]*+(?:[*&](?:\s|const|volatile)*+)*+")
-_TEMPLATE_ARGUMENTS = re.compile(r"<[^|&?=]*>\s*\(")
+_TEMPLATE_ARGUMENTS = re.compile(r"<[^|&?=]*>(?:\s*\(|::)")
 
 
 class _Unparsable(Exception):
@@ -141,6 +141,7 @@ class _Parser:
             return Node("cast", self._enclosed(), (self._primary(),))
         if self.token == "<" and _TEMPLATE_ARGUMENTS.match(self.text, self.start):
             token += f"<{self._enclosed()}>"
+            token += self._take() if self.token.startswith("::") else ""
         return self._call(token) if self.token == "(" else Node("name", token)
 
     def _call(self, callee: str) -> Node:

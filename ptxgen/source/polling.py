@@ -144,13 +144,14 @@ def _exit_tests(program: Program, loop: Control, result: Result) -> list[tuple[C
 
 
 def _at_callers(program: Program, result: Result) -> Iterator[Result]:
-    """The result where its function is called, if that returns it or sets a reference to it."""
+    """The result where its function is called, if that returns it or sets a reference or pointee to it."""
     if not (function := program.scopes.function_at(result.offset)) or not (
         sites := program.calls.to(function)
     ):
         return
-    parameter = program.declarations.find(result.spelling, result.offset)
-    is_reference = bool(parameter and parameter.role == "parameter" and "&" in parameter.spelling)
+    parameter = program.declarations.find(result.spelling.removeprefix("*"), result.offset)
+    mark = "*" if result.spelling.startswith("*") else "&"
+    is_reference = bool(parameter and parameter.role == "parameter" and mark in parameter.spelling)
     returned = _RETURN.findall(program.text, function.start, function.end)
     if not is_reference and not (len(returned) == 1 and result.is_in(returned[0])):
         return
@@ -160,6 +161,7 @@ def _at_callers(program: Program, result: Result) -> Iterator[Result]:
     inputs = _made_of(program, result)
     for site in sites[:_MAX_CALLS]:
         spelling = site.argument(parameter) if parameter and is_reference else _spelling_at(program, site)
+        spelling = spelling and spelling.removeprefix("&")
         names = (
             name for given in inputs for name in IDENTIFIER.findall(_argument(program, result, given, site))
         )

@@ -5,30 +5,32 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from ptxgen.diagnostics import Note
-from ptxgen.source.calls import Calls, Chain
+from ptxgen.source.calls import Calls, CallSite, Chain, Context
 from ptxgen.source.control import Control, controls_in
 from ptxgen.source.declarations import Declarations, Declared
-from ptxgen.source.evaluate import evaluate
+from ptxgen.source.evaluation import Evaluation
 from ptxgen.source.expansion import ExpansionError
 from ptxgen.source.expressions import UNKNOWN, Node, parse_expression
 from ptxgen.source.lexer import IDENTIFIER, lex, split_list
 from ptxgen.source.scopes import Function, Nest, Region, Scopes
+from ptxgen.source.templates import instance_of, template_argument
 from ptxgen.source.text import Origin, Traced
 from ptxgen.source.types import plain_type
 from ptxgen.source.unit import Unit
 
-_MAX_STEPS = 200
-_MAX_DEPTH = 24
+__all__ = ["Constant", "Context", "Program"]
+
 _MAX_EXITS = 32
 _ASSIGNED_AFTER = re.compile(r"(?:\.\w++)*+\s*+(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--|\{)")
 _ASSIGNED_BEFORE = re.compile(r'(?:\+\+|--|[(,=]\s*&|&\s*\w+\s*=|"[=+]\w"\s*\((?:[^();]*\()?)\s*$')
+_ASSIGNMENT = re.compile(r"\w++\s*+=(?!=)([^;]{1,400}+);")
 _ARGUMENT_OF = re.compile(r"(\w+)\s*(?:<[^();]*>\s*)?\(((?:[^();]|\([^();]*\))*,)?\s*$")
 _ARGUMENT_END = re.compile(r"\s*+[,)]")
 _LEAVES_ARGUMENTS = re.compile(r"__\w+|\w+_cast|if|while|switch|sizeof|min|max|printf|assert|atomic\w+")
-_SAME_VALUE = ("__shfl_sync", "__builtin_expect")
 
 
 class Constant(NamedTuple):
@@ -36,14 +38,6 @@ class Constant(NamedTuple):
 
     value: int
     notes: tuple[Note, ...] = ()
-
-
-class Context(NamedTuple):
-    """Where an expression stands, the calls that led there, and `threadIdx.x` if one thread is meant."""
-
-    offset: int
-    chain: Chain = ()
-    thread: int | None = None
 
 
 class Program:
@@ -101,25 +95,59 @@ class Program:
     def source_of(self, name: str, context: Context) -> tuple[Node, Context] | None:
         """The expression from which a name has its one value: an initializer, or an argument of the call."""
         if not (declared := self.declarations.find(name, context.offset)):
+            return self._of_instance(name, context) if "::" in name else None
+        if declared.role == "alias" or declared.extents:
             return None
-        if declared.role == "alias" or declared.extents or not self._is_fixed(declared, context.offset):
-            return None
+        if not self._is_fixed(declared, context.offset):
+            return self.assigned_once(declared, context)
         return self.origin_of(declared, context)
+
+    def _of_instance(self, name: str, context: Context) -> tuple[Node, Context] | None:
+        """A constant such as `Tile<64>::kBytes`. Naming the class counts as a call."""
+        owner, _, member = name.rpartition("::")
+        template, _ = instance_of(self.declarations, owner, context.offset)
+        declared = self.declarations.find(f"{template}::{member}", context.offset) if template else None
+        function = self.scopes.function_at(context.offset)
+        if not declared or not function or not declared.is_const:
+            return None
+        site = CallSite(function, context.offset, context.offset, [], [], owner)
+        return self.origin_of(declared, context._replace(chain=(site, *context.chain)))
+
+    def assigned_once(self, declared: Declared, context: Context) -> tuple[Node, Context] | None:
+        """What a local without an initializer is set to, if that is its only write and comes before."""
+        if not declared.scope or declared.initializer or not self.scopes.function_at(declared.offset):
+            return None
+        writes = self.writes(declared.name, declared.scope)
+        if len(writes) != 1 or self.unit.guard_at(writes[0]) != self.unit.guard_at(declared.offset):
+            return None
+        assignment = _ASSIGNMENT.match(self.text, writes[0], context.offset)
+        if not assignment or self.scopes.blocks.innermost(writes[0]) is not declared.scope:
+            return None
+        assigned = replace(declared, initializer=assignment[1], offset=writes[0])
+        return self.origin_of(assigned, context)
 
     def origin_of(self, declared: Declared, context: Context) -> tuple[Node, Context] | None:
         """The expression from which a variable or parameter has its first value."""
-        text, at = declared.initializer, context._replace(offset=declared.offset)
-        if declared.role != "variable":
-            if not context.chain:
-                return None
-            site = context.chain[0]
-            text, at = site.argument(declared), Context(site.offset, context.chain[1:], context.thread)
-            if text is None and declared.role == "parameter":
-                text = declared.initializer
-        if text is None:
+        if not (given := self.given_to(declared, context)):
             return None
+        text, at = given
         node = self.parse(text, at.offset)
         return (Node("cast", declared.spelling, (node,)) if plain_type(declared.spelling) else node), at
+
+    def given_to(self, declared: Declared, context: Context) -> tuple[str, Context] | None:
+        """The text of its initializer, argument or default, and where that stands."""
+        chain = context.chain
+        if declared.role in ("variable", "alias"):
+            text = declared.initializer
+            return (text, context._replace(offset=declared.offset)) if text else None
+        if not chain:
+            return None
+        if declared.role == "template":
+            text, depth = template_argument(self.declarations, declared, chain) or (None, 0)
+        else:
+            text, depth = chain[0].argument(declared) or declared.initializer, 1
+        offset = chain[depth - 1].offset if depth else context.offset
+        return (text, Context(offset, chain[depth:], context.thread)) if text else None
 
     def _is_fixed(self, declared: Declared, offset: int) -> bool:
         if "volatile" in declared.spelling.rpartition("*")[2]:
@@ -147,7 +175,7 @@ class Program:
         return parse_expression(variants[0].code.skeleton.strip() if len(variants) == 1 else text.strip())
 
     def value(self, text: str, context: Context) -> int | None:
-        return _Evaluation(self).value(self.parse(text, context.offset), context)
+        return Evaluation(self).value(self.parse(text, context.offset), context)
 
     def runs(self, context: Context) -> bool | None:
         """Whether the branches around the offset, and around the calls that lead to it, are all taken."""
@@ -200,7 +228,7 @@ class Program:
             if chain[:-1] in settled:
                 settled.add(chain)
                 continue
-            evaluation = _Evaluation(self)
+            evaluation = Evaluation(self)
             value = evaluation.value(node, Context(offset, chain))
             if value is not None or not evaluation.needs_caller:
                 settled.add(chain)
@@ -225,77 +253,3 @@ class Program:
             )
             for site in chain
         )
-
-
-class _Evaluation:
-    """One evaluation, with a bound on its work and a record of the names that callers gave their values."""
-
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.names: set[str] = set()
-        self.needs_caller = False
-        self.steps = 0
-        self.size = 0
-        self.depth = 0
-
-    def value(self, node: Node, context: Context) -> int | None:
-        self.steps += 1
-        size = sum(1 for _ in node.walk())
-        if max(self.steps, self.size + size) > _MAX_STEPS or self.depth > _MAX_DEPTH:
-            return None
-        self.size, self.depth = self.size + size, self.depth + 1
-        value = evaluate(node, lambda leaf: self._resolve(leaf, context))
-        self.size, self.depth = self.size - size, self.depth - 1
-        return value
-
-    def _resolve(self, node: Node, context: Context) -> int | None:
-        kind, text, children = node
-        if kind == "name":
-            return self._name(text, context)
-        if kind == "member" and children[0].text == "threadIdx":
-            return context.thread if text == "x" else None
-        if kind == "call" and text in _SAME_VALUE and len(children) > 1:
-            return self.value(children[text == "__shfl_sync"], context)
-        if (
-            kind == "call"
-            and text.endswith(("min", "max"))
-            and text[:-3] in ("", "std::")
-            and len(children) == 2
-        ):
-            values = [value for child in children if (value := self.value(child, context)) is not None]
-            return (min if text.endswith("min") else max)(values) if len(values) == 2 else None
-        if kind == "sizeof":
-            return self._size(text, context)
-        if kind == "cast":
-            alias = self.program.declarations.find(text, context.offset) if text.isidentifier() else None
-            is_alias = alias and alias.role == "alias" and plain_type(alias.spelling)
-            return self.value(node._replace(text=alias.spelling), context) if alias and is_alias else None
-        return None
-
-    def _name(self, name: str, context: Context) -> int | None:
-        if declared := self.program.declarations.find(name, context.offset):
-            is_given = declared.role in ("parameter", "template")
-            self.needs_caller |= is_given and not context.chain
-            if is_given or (context.chain and "constexpr" not in declared.spelling):
-                self.names.add(name)
-        if source := self.program.source_of(name, context):
-            return self.value(*source)
-        return 32 if name == "warpSize" else None
-
-    def _size(self, name: str, context: Context) -> int | None:
-        """Of a variable, an array, an alias or a template's type."""
-        declared = self.program.declarations.find(name, context.offset) if name.isidentifier() else None
-        if declared is None or (declared.role == "parameter" and declared.extents):
-            return None
-        spelling: str | None = declared.spelling
-        if declared.role == "template" and spelling in ("typename", "class"):
-            self.names.add(name)
-            self.needs_caller |= not context.chain
-            spelling = context.chain[0].argument(declared) if context.chain else None
-        if not (ctype := plain_type(spelling or "")):
-            return None
-        product = "*".join(
-            [str(ctype.size), *(f"({e})" for e in re.findall(r"\[([^\]]*)\]", declared.extents))]
-        )
-        at = context._replace(offset=declared.offset) if declared.extents else context
-        return self.value(self.program.parse(product, at.offset), at)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ptxgen.source.control import Control
-from ptxgen.source.directives import Condition
+from ptxgen.source.directives import Condition, Guard
 from ptxgen.source.lexer import IDENTIFIER
 from ptxgen.source.program import Context, Program
 from ptxgen.source.reach import ALWAYS, MAYBE, Guards, Truth
@@ -22,9 +22,13 @@ class Targeting:
         self._callers: dict[Function, Truth] = {}
 
     def of(self, statement: AsmStatement) -> Truth:
-        truth = self._guards.truth(statement.guard) & self._inside(statement.offset, 0)
+        return self._at(statement.offset, 0, statement.guard)
+
+    def _at(self, offset: int, depth: int, guard: Guard | None = None) -> Truth:
+        truth = self._guards.truth(guard or self._program.unit.guard_at(offset)) & self._inside(offset, depth)
         # A library's template is built for the targets that its users choose, unless a guard names them.
-        is_offered = statement.function is not None and self._is_uninstantiated(statement.function)
+        function = self._program.scopes.function_at(offset)
+        is_offered = function is not None and self._is_uninstantiated(function)
         return truth & MAYBE if is_offered and truth.may == ALWAYS.may else truth
 
     def _is_uninstantiated(self, function: Function) -> bool:
@@ -36,7 +40,8 @@ class Targeting:
         truth = self._called(function, depth)
         for control in self._program.around(offset):
             if control not in self._branches:
-                self._branches[control] = self._branch(control)
+                self._branches[control] = MAYBE
+                self._branches[control] = self._branch(control, depth)
             truth &= self._branches[control]
         return truth
 
@@ -48,12 +53,11 @@ class Targeting:
             if not uses:
                 self._callers[function] = ALWAYS
             elif depth < _MAX_DEPTH and len(self._program.calls.named(function.name)) == 1:
-                guard_at = self._program.unit.guard_at
-                sites = (self._guards.truth(guard_at(use)) & self._inside(use, depth + 1) for use in uses)
+                sites = (self._at(use, depth + 1) for use in uses)
                 self._callers[function] = Truth(ALWAYS.may, MAYBE.must.union(*(site.must for site in sites)))
         return self._callers[function]
 
-    def _branch(self, control: Control) -> Truth:
+    def _branch(self, control: Control, depth: int) -> Truth:
         if control.kind == "loop":
             return ALWAYS
         unit = self._program.unit
@@ -64,7 +68,19 @@ class Targeting:
         value = self._program.value(control.test, Context(control.test_offset))
         if value is not None:
             return ALWAYS if bool(value) == control.holds else MAYBE
-        return MAYBE if control.kind == "constexpr" or self._may_be_constant(control) else ALWAYS
+        if control.kind != "constexpr" and not self._may_be_constant(control):
+            return ALWAYS
+        return self._instantiated(control, depth) if depth < _MAX_DEPTH else MAYBE
+
+    def _instantiated(self, control: Control, depth: int) -> Truth:
+        """Where a call in the file gives template arguments that take the branch."""
+        program, offset = self._program, control.test_offset
+        function = program.scopes.function_at(offset)
+        must = MAYBE.must
+        for site in program.calls.to(function)[:_MAX_CALLS] if function else ():
+            if program.runs(Context(control.start, (site,))):
+                must |= self._at(site.offset, depth + 1).must
+        return Truth(ALWAYS.may, must)
 
     def _may_be_constant(self, control: Control) -> bool:
         """The compiler drops a branch whose test is constant, before ptxas sees it."""

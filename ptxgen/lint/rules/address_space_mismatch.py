@@ -6,7 +6,7 @@ both.
 
 The rule follows an operand back through variables, casts and the file's own functions. A pointer to a
 `__shared__` variable under `.shared` is only a warning: it works where the hardware happens to ignore the
-upper bits.
+upper bits. So is an address from `mapa` under `.shared::cta`, which works if it names the block itself.
 
 ## Example
 
@@ -34,74 +34,113 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ptxgen.diagnostics import Severity
+from ptxgen.lint.flow import Flow, flow_of
 from ptxgen.lint.rule import Finding, inline_rule
 from ptxgen.lint.snippet import InlineSnippet
+from ptxgen.lint.steps import Local
 from ptxgen.ptx import syntax
 from ptxgen.ptx.effects import effects, leaves
-from ptxgen.ptx.syntax import Address, Instruction
+from ptxgen.ptx.syntax import Address, Instruction, Name
 from ptxgen.source.addresses import AddressKind, Results, address_kinds
+from ptxgen.source.calls import Chain
 
 _CONVERT = "convert it with `__cvta_generic_to_shared`, or drop `.shared`"
-_FAULTS: dict[tuple[str, AddressKind], tuple[Severity, str, str]] = {
-    ("shared", "shared pointer"): ("warning", "a generic pointer", _CONVERT),
-    ("shared", "global pointer"): (
-        "error",
-        "a pointer to global memory",
-        "use `.global`, or pass a shared address",
-    ),
-    ("generic", "shared offset"): (
-        "error",
-        "an offset into shared memory",
-        "add `.shared`, or pass the pointer",
-    ),
-    ("global", "shared offset"): (
-        "error",
-        "an offset into shared memory",
-        "use `.shared`, or pass a global address",
-    ),
-    ("global", "shared pointer"): (
-        "error",
-        "a pointer to shared memory",
-        "drop `.global`, or pass a global address",
-    ),
+_DESCRIPTIONS: dict[AddressKind, str] = {
+    "shared offset": "an offset into shared memory",
+    "cluster offset": "an address from `mapa`",
+    "shared pointer": "a generic pointer to shared memory",
+    "global pointer": "a pointer to global memory",
+    "pointer": "a generic pointer",
 }
+# By the instruction's state space and the kind of address.
+_FAULTS: dict[tuple[str, AddressKind], tuple[Severity, str]] = {
+    ("shared", "cluster offset"): ("warning", "use `.shared::cluster` to reach another block"),
+    ("shared", "shared pointer"): ("warning", _CONVERT),
+    ("shared", "pointer"): ("warning", _CONVERT),
+    ("shared", "global pointer"): ("error", "use `.global`, or pass a shared address"),
+    ("generic", "shared offset"): ("error", "add `.shared`, or pass the pointer"),
+    ("generic", "cluster offset"): ("error", "add `.shared::cluster`, or map the pointer"),
+    ("global", "shared offset"): ("error", "use `.shared`, or pass a global address"),
+    ("global", "cluster offset"): ("error", "use `.shared::cluster`, or pass a global address"),
+    ("global", "shared pointer"): ("error", "drop `.global`, or pass a global address"),
+}
+_MAX_COPIES = 4
 
 
 @inline_rule("correctness", "error")
 def check(snippet: InlineSnippet) -> Iterator[Finding]:
-    asm = snippet.asm
-    if "[" not in snippet.text and "cvta" not in snippet.text:
+    if not any(mark in snippet.text for mark in ("[", "cvta", "mapa")):
         return
     for instruction in snippet.instructions:
         for node, space in _addresses(instruction):
-            if not (operand := snippet.operand(node)) or operand.is_output or operand.letter == "n":
-                continue
-            results = snippet.file_fact(_set_by_cvta)
-            for kind, chain in address_kinds(asm.program, operand.expression, asm.offset, results):
-                if fault := _FAULTS.get((space, kind)):
-                    severity, actual, advice = fault
+            for name, kind, chain in _kinds(snippet, instruction, node):
+                fits = (space, kind) == ("shared::cluster", "cluster offset")
+                if not fits and (fault := _FAULTS.get((space.partition("::")[0], kind))):
+                    severity, advice = fault
                     wanted = f"`{instruction.opcode}` takes a {space} address here"
-                    message = f"{wanted}, but `{operand.expression}` is {actual}"
-                    yield Finding(message, node.offset, advice, asm.program.notes(chain), severity=severity)
+                    message = f"{wanted}, but `{name}` is {_DESCRIPTIONS[kind]}"
+                    notes = snippet.asm.program.notes(chain)
+                    yield Finding(message, node.offset, advice, notes, severity=severity)
                     break
 
 
 def _addresses(instruction: Instruction) -> Iterator[tuple[syntax.Operand, str]]:
     """The base of each address, with the state space in which the instruction reads it."""
-    if instruction.opcode == "cvta" and "shared" in instruction.mnemonic and len(instruction.operands) == 2:
-        yield instruction.operands[1], "generic" if "to" in instruction.qualifiers else "shared"
+    operands, is_shared = instruction.operands, "shared" in instruction.mnemonic
+    if instruction.opcode == "cvta" and is_shared and len(operands) == 2:
+        yield operands[1], "generic" if "to" in instruction.qualifiers else "shared::cluster"
+    if instruction.opcode == "mapa" and len(operands) == 3:
+        yield operands[1], "shared::cluster" if is_shared else "generic"
     # `tcgen05.commit` has only a shared barrier to point at, and takes either kind of address for it.
-    if instruction.opcode != "tcgen05" and any(type(operand) is Address for operand in instruction.operands):
-        for operand, use in zip(instruction.operands, effects(instruction).operands, strict=True):
+    if instruction.opcode != "tcgen05" and any(type(operand) is Address for operand in operands):
+        for operand, use in zip(operands, effects(instruction).operands, strict=True):
             if isinstance(operand, Address) and use.space and (base := next(leaves(operand), None)):
-                yield base, use.space.partition("::")[0]
+                # With `.cta_group::2`, a copy into this block may signal the barrier of its peer.
+                may_be_remote = use.space == "shared" and "cta_group" in instruction.mnemonic
+                yield base, "shared::cluster" if may_be_remote else use.space
 
 
-def _set_by_cvta(snippets: Sequence[InlineSnippet]) -> Results:
+def _kinds(
+    snippet: InlineSnippet, instruction: Instruction, node: syntax.Operand
+) -> Iterator[tuple[str, AddressKind, Chain]]:
+    asm, operand = snippet.asm, snippet.operand(node)
+    if isinstance(node, Name):
+        source = _source(flow_of(snippet), instruction, node)
+        if isinstance(source, Instruction) and (kind := _made_by(source)):
+            yield node.text, kind, ()
+        operand = asm.operands[source] if isinstance(source, int) and source < len(asm.operands) else None
+    if operand and not operand.is_output and operand.letter != "n":
+        results = snippet.file_fact(_converted_in_file)
+        for kind, chain in address_kinds(asm.program, operand.expression, asm.offset, results):
+            yield operand.expression, kind, chain
+
+
+def _source(flow: Flow, instruction: Instruction, name: Name) -> Instruction | int | None:
+    """The one instruction that computes a local, or the operand of which it is a copy."""
+    readers = (step for step in flow.steps if step.instruction is instruction)
+    register = next((r for step in readers for r, at in step.reads.items() if at == name.offset), None)
+    for _ in range(_MAX_COPIES):
+        if not isinstance(register, Local) or len(flow.writers.get(register, ())) != 1:
+            break
+        step = flow.steps[flow.writers[register][0]]
+        if step.instruction.opcode not in ("mov", "cvt") or len(step.sources) != 1:
+            return step.instruction
+        register = step.sources[0]
+    return register if isinstance(register, int) else None
+
+
+def _made_by(instruction: Instruction) -> AddressKind | None:
+    if instruction.mnemonic.startswith("cvta.to.shared"):
+        return "shared offset"
+    return "cluster offset" if instruction.mnemonic.startswith("mapa.shared") else None
+
+
+def _converted_in_file(snippets: Sequence[InlineSnippet]) -> Results:
     """The C++ variables that a statement fills with a shared address."""
     return {
-        (snippet.asm.function, snippet.asm.outputs[0].expression): "shared offset"
+        (snippet.asm.function, snippet.asm.outputs[0].expression): kind
         for snippet in snippets
-        if "cvta.to.shared" in snippet.text and len(snippet.asm.outputs) == 1
-        if all(i.opcode in ("cvta", "cvt", "mov") for i in snippet.instructions)
+        if ".shared" in snippet.text and len(snippet.asm.outputs) == 1
+        if len(work := [i for i in snippet.instructions if i.opcode not in ("cvt", "mov")]) == 1
+        if (kind := _made_by(work[0]))
     }

@@ -28,7 +28,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ptxgen.diagnostics import Note
-from ptxgen.lint.launch import bounds_of_entry, bounds_of_kernel, kernels_running, register_changes
+from ptxgen.lint.launch import Launch, bounds_of_entry, bounds_of_launch, kernels_running, register_changes
 from ptxgen.lint.rule import Finding, rule
 from ptxgen.lint.snippet import InlineSnippet, Snippet
 
@@ -39,8 +39,9 @@ def check(snippet: Snippet) -> Iterator[Finding]:
         return
     if isinstance(snippet, InlineSnippet):
         program = snippet.asm.program
-        for kernel, chain in dict(kernels_running(snippet)).items():
-            if bounds_of_kernel(program, kernel).fix_registers is False:
+        chains = {launch.kernel: chain for launch, chain in kernels_running(snippet)}
+        for kernel, chain in chains.items():
+            if bounds_of_launch(program, Launch(kernel)).fix_registers is False:
                 head = program.unit.code.traced.place(kernel.name_offset, len(kernel.name))
                 notes = (*program.notes(chain), Note("the kernel is declared here", head.span))
                 advice = "give it `__launch_bounds__(threads, 1)`, with both arguments, or `__maxnreg__`"

@@ -2,7 +2,8 @@
 
 A block's registers are fixed at launch, by its launch bounds. `setmaxnreg.inc` waits until other warpgroups
 have given enough back, so the kernel hangs if the counts add up to more than the block began with. ptxas does
-not add them up. It does refuse a `dec` to more than the count at entry, which this rule reports too.
+not add them up. It does refuse a `dec` to more than the count at entry, which this rule reports too,
+along with an `inc` to less, which is undefined.
 
 The sum is made only where comparisons on `threadIdx.x` show what every warpgroup runs.
 
@@ -31,7 +32,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ptxgen.lint.launch import WARPGROUP, bounds_of_kernel, kernels_running, register_changes
+from ptxgen.lint.launch import WARPGROUP, Launch, bounds_of_launch, kernels_running, register_changes
 from ptxgen.lint.rule import Finding, inline_rule
 from ptxgen.lint.snippet import InlineSnippet
 from ptxgen.ptx.syntax import Instruction
@@ -86,25 +87,42 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
 
 
 def _faults(snippets: Sequence[InlineSnippet]) -> list[tuple[_Change, Finding]]:
-    kernels: dict[Function, list[_Change]] = {}
+    kernels: dict[Launch, list[_Change]] = {}
     for snippet in snippets:
         for instruction in register_changes(snippet):
-            for kernel, chain in kernels_running(snippet):
-                kernels.setdefault(kernel, []).append(_Change(snippet, instruction, chain))
-    return [fault for kernel, changes in kernels.items() for fault in _faults_of(kernel, changes)]
+            for launch, chain in kernels_running(snippet):
+                kernels.setdefault(launch, []).append(_Change(snippet, instruction, chain))
+    return [fault for launch, changes in kernels.items() for fault in _faults_of(launch, changes)]
 
 
-def _faults_of(kernel: Function, changes: list[_Change]) -> Iterator[tuple[_Change, Finding]]:
+def _faults_of(launch: Launch, changes: list[_Change]) -> Iterator[tuple[_Change, Finding]]:
     program = changes[0].snippet.asm.program
-    bounds = bounds_of_kernel(program, kernel)
-    if not (entry := bounds.registers) or not _are_all_seen(program, kernel, changes):
+    bounds = bounds_of_launch(program, launch)
+    if not (entry := bounds.registers) or not _are_all_seen(program, launch.kernel, changes):
         return
     changes.sort(key=lambda change: change.position)
-    if not (first := changes[0]).raises and (first.registers or 0) > entry:
-        message = f"`setmaxnreg.dec` to {first.registers}, but a thread starts with at most {entry} registers"
-        yield first, first.finding(message, f"lower it to {entry} or less, or use `setmaxnreg.inc`")
-    elif bounds.threads and bounds.threads % WARPGROUP == 0 and bounds.threads <= _MAX_THREADS:
-        yield from _overdrawn(changes, entry, bounds.threads // WARPGROUP)
+    threads = min(bounds.threads or 0, _MAX_THREADS)
+    if faults := list(_wrong_way(changes, entry, threads, is_exact=not bounds.most_registers)):
+        yield from faults
+    elif threads and threads == bounds.threads and threads % WARPGROUP == 0:
+        yield from _overdrawn(changes, entry, threads // WARPGROUP)
+
+
+def _wrong_way(
+    changes: list[_Change], entry: int, threads: int, *, is_exact: bool
+) -> Iterator[tuple[_Change, Finding]]:
+    """The first change of a warpgroup must lead away from the count at entry."""
+    runs = (_run_by(thread, changes) for thread in range(0, threads, WARPGROUP))
+    # ptxas gives a thread no more than the largest count that the kernel names.
+    least = min(entry, max(change.registers or 0 for change in changes)) if is_exact else 0
+    for first in dict.fromkeys([changes[0], *(run[0] for run in runs if run)]):
+        registers = first.registers or entry
+        if not first.raises and registers > entry:
+            message = f"`setmaxnreg.dec` to {registers}, but a thread starts with at most {entry} registers"
+            yield first, first.finding(message, f"lower it to {entry} or less, or use `setmaxnreg.inc`")
+        elif first.raises and registers < least:
+            message = f"`setmaxnreg.inc` to {registers}, but a thread starts with {least} registers"
+            yield first, first.finding(message, f"raise it to {least} or more, or use `setmaxnreg.dec`")
 
 
 def _are_all_seen(program: Program, kernel: Function, changes: list[_Change]) -> bool:

@@ -28,7 +28,7 @@ from ptxgen.lint.rule import Finding, rule
 from ptxgen.lint.snippet import InlineSnippet, Snippet
 from ptxgen.ptx.check.declared import undeclared
 from ptxgen.ptx.scope import Scope
-from ptxgen.ptx.syntax import Block, Label, flatten
+from ptxgen.ptx.syntax import Label, flatten
 
 # Asm can name the registers that the compiler declares for itself.
 _COMPILERS_OWN = re.compile(r"%(?:p|rs|r|rd|rq|f|fd)\d+|%SPL?")
@@ -55,11 +55,6 @@ def _is_declared_elsewhere(snippet: Snippet, name: str) -> bool:
 @functools.lru_cache(maxsize=1)
 def _open_words(first: InlineSnippet) -> frozenset[str]:
     """The words of every declaration and label in the file that its statement does not close in braces."""
-    texts = [snippet.text.replace("%%", "%") for snippet in first.siblings if not _is_closed(snippet)]
+    texts = [snippet.text.replace("%%", "%") for snippet in first.siblings if not snippet.is_closed]
     declaring = re.findall(r"\.(?:reg|param|local|shared)\b[\s.][^;\[]*|[\w$]+\s*:(?!:)", ";".join(texts))
     return frozenset(re.findall(r"[\w$%]+", " ".join(declaring)))
-
-
-def _is_closed(snippet: InlineSnippet) -> bool:
-    is_balanced = snippet.parsed and snippet.text.count("{") == snippet.text.count("}")
-    return is_balanced and all(isinstance(statement, Block) for statement in snippet.statements)

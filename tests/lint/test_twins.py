@@ -1,0 +1,39 @@
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from tests.lint.cases import findings
+
+SPELLINGS = re.compile(r"«(.*?)¦(.*?)»", re.S)
+
+
+class Case(NamedTuple):
+    name: str
+    arch: str
+    faulty: str
+    mended: str
+
+
+def read_case(text):
+    head, _, code = text.partition("\n")
+    name, _, arch = head.partition(" ")
+    return Case(name, arch or "sm_90a", SPELLINGS.sub(r"\1", code), SPELLINGS.sub(r"\2", code))
+
+
+TEXT = Path(__file__).with_name("twins.txt").read_text(encoding="utf-8")
+CASES = [read_case(text) for text in TEXT.split("\n== ")[1:]]
+
+
+@pytest.mark.parametrize("case", [c for c in CASES if c.faulty != c.mended], ids=lambda case: case.name)
+def test_a_fault_is_found_on_its_lines_and_draws_no_pile(case):
+    marked = {number for number, line in enumerate(case.faulty.split("\n"), 1) if "//!" in line}
+    lines = [finding.span.line for finding in findings(case.faulty, arch=case.arch)]
+    assert 1 <= len(lines) <= 2
+    assert marked.issuperset(lines)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_correct_code_is_left_alone(case):
+    assert findings(case.mended, arch=case.arch) == []
