@@ -11,8 +11,9 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
@@ -22,6 +23,7 @@ from ptxgen.errors import PtxgenError
 T = TypeVar("T")
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from ptxgen.worker import serve; serve()"
+_this_thread = threading.local()  # has `pool` in the threads of one
 
 
 class WorkerDied(Exception):
@@ -36,24 +38,16 @@ class Worker:
 
     def call(self, function: Callable[..., T], *arguments: object, timeout: float | None = None) -> T:
         """Return or raise what a module-level function does in the child."""
-        if self._child is None or self._child.poll() is not None:
-            self.stop()
-            # Its own session keeps Ctrl-C away: the parent decides when the child ends.
-            self._child = subprocess.Popen(
-                [sys.executable, "-c", _START, *sys.path],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                start_new_session=True,
-            )
-        child = self._child
+        child, pool = self._started(), getattr(_this_thread, "pool", None)
         assert child.stdin and child.stdout
         watchdog = threading.Timer(threading.TIMEOUT_MAX if timeout is None else timeout, child.kill)
         watchdog.daemon = True
         watchdog.start()
         try:
-            pickle.dump((function, arguments, Path.cwd()), child.stdin)
-            child.stdin.flush()
-            failed, answer = pickle.load(child.stdout)
+            with pool.waiting_for(child) if pool else contextlib.nullcontext():
+                pickle.dump((function, arguments, Path.cwd()), child.stdin)
+                child.stdin.flush()
+                failed, answer = pickle.load(child.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             watchdog.join(0.1)
             late = not watchdog.is_alive()
@@ -70,6 +64,19 @@ class Worker:
             raise answer
         return cast(T, answer)
 
+    def _started(self) -> subprocess.Popen[bytes]:
+        child = self._child
+        if child is None or child.poll() is not None:
+            self.stop()
+            # Its own session keeps Ctrl-C away: the parent decides when the child ends.
+            child = self._child = subprocess.Popen(
+                [sys.executable, "-c", _START, *sys.path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
+        return child
+
     def stop(self) -> None:
         child, self._child = self._child, None
         if child is not None:
@@ -85,21 +92,37 @@ class Worker:
 
 
 class WorkerPool(ThreadPoolExecutor):
-    """A thread for each core, each with a child of its own. Leaving the block ends all work at once."""
+    """A thread for each core. Leaving the block kills every child that one of them is waiting for."""
 
     def __init__(self) -> None:
-        super().__init__(usable_cores())
+        super().__init__(usable_cores(), initializer=setattr, initargs=(_this_thread, "pool", self))
         self._workers: dict[int, Worker] = {}
+        self._awaited: set[subprocess.Popen[bytes]] = set()
+        self._lock = threading.Lock()
 
     def worker(self) -> Worker:
-        """The calling thread's."""
-        if self._shutdown:
-            raise CancelledError
+        """The calling thread's own."""
         return self._workers.setdefault(threading.get_ident(), Worker())
 
+    @contextlib.contextmanager
+    def waiting_for(self, child: subprocess.Popen[bytes]) -> Iterator[None]:
+        with self._lock:
+            if self._shutdown:
+                raise CancelledError
+            self._awaited.add(child)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._awaited.remove(child)
+
     def __exit__(self, *_: object) -> None:
-        self.shutdown(wait=False, cancel_futures=True)
-        for worker in list(self._workers.values()):
+        with self._lock:
+            self.shutdown(wait=False, cancel_futures=True)
+            for child in self._awaited:
+                child.kill()
+        self.shutdown()
+        for worker in self._workers.values():
             worker.stop()
 
 
@@ -108,15 +131,26 @@ def usable_cores() -> int:
 
 
 def serve() -> None:
-    """The child's loop. Whatever the work prints goes to stderr, since stdout carries the answers."""
-    answers = os.fdopen(os.dup(1), "wb")
+    """The child's loop. The pipes are kept from the work, which prints to stderr and has no input."""
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
-            function, arguments, folder = pickle.load(sys.stdin.buffer)
+            function, arguments, folder = pickle.load(requests)
             os.chdir(folder)
-            answers.write(pickle.dumps(_outcome(function, arguments)))
+            outcome = _outcome(function, arguments)
+            sys.stdout.flush()  # the parent ends a child by killing it
+            answers.write(pickle.dumps(outcome))
             answers.flush()
+
+
+def _end_with(parent: int) -> None:
+    """A parent that is killed cannot stop its children, and a busy one would keep its core or the GPU."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
 
 
 def _outcome(function: Callable[..., Any], arguments: tuple[object, ...]) -> tuple[bool, Any]:

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -6,7 +8,7 @@ import pytest
 
 from ptxgen.errors import InputError
 from ptxgen.ptx.targets import Version
-from ptxgen.worker import Worker, WorkerDied
+from ptxgen.worker import Worker, WorkerDied, WorkerPool
 
 
 @pytest.fixture
@@ -41,3 +43,23 @@ def test_the_child_follows_the_working_directory(worker, tmp_path, monkeypatch):
     worker.call(os.getpid)
     monkeypatch.chdir(tmp_path)
     assert Path(worker.call(os.getcwd)) == tmp_path
+
+
+def test_the_work_cannot_read_the_requests(worker):
+    assert worker.call(os.read, 0, 1, timeout=30) == b""
+
+
+def test_leaving_a_pool_kills_any_child_that_its_threads_wait_for(worker, tmp_path):
+    began = tmp_path / "began"
+    with WorkerPool() as pool:
+        future = pool.submit(worker.call, exec, f"open({str(began)!r}, 'w'); import time; time.sleep(100)")
+        while not began.exists():
+            time.sleep(0.01)
+    assert isinstance(future.exception(timeout=0), WorkerDied)
+
+
+def test_a_busy_child_ends_with_a_parent_that_was_killed():
+    work = "import os, time; os.kill(os.getppid(), 9); time.sleep(100)"
+    parent = f"from ptxgen.worker import Worker; Worker().call(exec, {work!r})"
+    # The child shares the parent's stderr, so this returns only when both have ended.
+    assert subprocess.run([sys.executable, "-c", parent], capture_output=True, timeout=60).returncode == -9

@@ -6,7 +6,6 @@ import atexit
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -14,7 +13,7 @@ from ptxgen.backend import Binary
 from ptxgen.cuda import cache, log, nvrtc
 from ptxgen.errors import CompileError, UnavailableError
 from ptxgen.ptx.targets import Target
-from ptxgen.worker import Worker, WorkerDied, usable_cores
+from ptxgen.worker import Worker, WorkerDied, WorkerPool
 
 T = TypeVar("T")
 
@@ -39,7 +38,10 @@ class Source:
 @functools.cache
 def toolkit() -> nvrtc.Toolkit:
     """Raises `UnavailableError` where there is no NVRTC."""
-    return _in_child(nvrtc.describe)
+    try:
+        return _in_child(nvrtc.describe)
+    except WorkerDied as death:
+        raise UnavailableError(f"loading NVRTC {death}", help=nvrtc.INSTALL_HELP) from None
 
 
 def compile_source(source: Source) -> Binary:
@@ -79,11 +81,8 @@ def compile_all(sources: Iterable[Source]) -> Iterator[Binary | CompileError | U
             return error
 
     toolkit()
-    pool = ThreadPoolExecutor(usable_cores())
-    try:
+    with WorkerPool() as pool:
         yield from pool.map(attempt, sources)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _build(source: Source, architecture: str) -> nvrtc.Output:
