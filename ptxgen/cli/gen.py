@@ -18,9 +18,15 @@ from ptxgen.workflows.spec import generate_all
     "--output",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="[default: generated/<SPEC's name>]",
+    help="A folder for this spec alone.  [default: generated/<SPEC's name>]",
 )
-@click.option("--emit", type=click.Choice(["cuda", "ptx", "cubin"]), default="cuda", show_default=True)
+@click.option(
+    "--emit",
+    type=click.Choice(["cuda", "ptx", "cubin"]),
+    default="cuda",
+    show_default=True,
+    help="The form of the kernels. ptx and cubin need NVRTC.",
+)
 @click.option("--check", is_flag=True, help="Write nothing, and fail if DIR is stale.")
 @format_option()
 def command(spec: Path, output: Path | None, emit: Emit, check: bool, output_format: str) -> None:

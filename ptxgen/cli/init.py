@@ -12,7 +12,11 @@ from ptxgen.workflows.starter import write_starter
 @click.command("init")
 @click.argument("family", type=click.Choice(families.NAMES))
 @click.option(
-    "-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="[default: <FAMILY>.toml]"
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    help="The spec to write.  [default: <FAMILY>.toml]",
 )
 def command(family: str, output: Path | None) -> None:
     """Write a commented spec to start from."""

@@ -12,6 +12,7 @@ from ptxgen.diagnostics.text import render_text
 from ptxgen.workflows.execute import Status
 from ptxgen.workflows.run import Choice, Result, Runner
 from ptxgen.workflows.spec import generate_all, only
+from ptxgen.workflows.verify import WRONG_OUTPUT
 
 _COLOURS: dict[Status, str] = {"passed": "green", "failed": "red", "skipped": "yellow"}
 _STEPS = {"gpu": "GPU", "sim": "simulator"}
@@ -66,9 +67,9 @@ def _describe(result: Result) -> str:
         lines.append(f"{_STEPS.get(name, name)}: {state}{step.message}")
         if step.checked and name == result.backend:
             lines += [f"not run: {what}" for what in step.checked.not_run] + step.checked.details.splitlines()
-    if result.diagnostics:
+    if findings := [d for d in result.diagnostics if d.rule != WRONG_OUTPUT]:  # its step has said that
         sources = {f"{kernel.stem}.cu": kernel.code.source}
-        lines.append(render_text(result.diagnostics, sources=sources, colour=wants_colour()))
+        lines.append(render_text(findings, sources=sources, colour=wants_colour()))
     status = click.style(f"{result.status:7}", fg=_COLOURS[result.status], bold=True)
     return f"{status} {kernel.point.name} ({kernel.point.target})\n" + textwrap.indent(
         "\n".join(lines), " " * 8

@@ -21,9 +21,20 @@ from ptxgen.workflows.tune.tuner import Tuner
 @click.command("tune")
 @spec_argument
 @click.option(
-    "-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="[default: <SPEC>.tuned.toml]"
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The spec to write.  [default: <SPEC>.tuned.toml]",
 )
-@click.option("--budget", type=click.FloatRange(min=1), default=60, show_default=True, metavar="SECONDS")
+@click.option(
+    "--budget",
+    type=click.FloatRange(min=1),
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="Time for the whole spec. `inf` tries every candidate.",
+)
 @format_option()
 def command(spec: Path, output: Path | None, budget: float, output_format: str) -> None:
     """Find the fastest settings on this GPU, and write them as a spec."""

@@ -44,10 +44,12 @@ class Entry:
 class Code:
     """`source` compiles on its own. `header` is device code for users' own kernels.
 
-    `fallbacks` say what the target could not express, and what it got instead.
+    `fallbacks` say what the target could not express, and what it got instead. `include_dirs` hold the
+    headers that a user's template includes.
     """
 
     source: str
     entries: tuple[Entry, ...] = ()
     header: str | None = None
     fallbacks: tuple[str, ...] = ()
+    include_dirs: tuple[str, ...] = ()

@@ -6,21 +6,25 @@ import functools
 import re
 import textwrap
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.loaders import split_template_path
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ptxgen.errors import InputError
+from ptxgen.files import read_text
 from ptxgen.gen.parameters import Point
 from ptxgen.ptx import builder
 from ptxgen.ptx.targets import Target
 from ptxgen.resources import TEMPLATES
 
 COLUMNS = 100
+_LARGEST_TEMPLATE = 1 << 22
+_SYNTAX_HELP = "`{{`, `{%` and `{#` belong to Jinja: in C++, write `{ {`, or use `{% raw %}`"
 # Ends each line inside an asm statement, until `_indented` knows the column that the statement begins in.
 _CONTINUED = "\x1f"
 
@@ -30,7 +34,9 @@ def render(template: str, target: Target, /, *, folder: Path | None = None, **va
     try:
         text = _environment(folder).get_template(template).render(target=target, **values)
     except jinja2.TemplateSyntaxError as error:
-        raise InputError(f"template error: {error.message}", path=error.filename, line=error.lineno) from None
+        problem = f"template error: {error.message}"
+        remedy = _SYNTAX_HELP if "unexpected" in problem or "end of comment" in problem else None
+        raise InputError(problem, path=error.filename, line=error.lineno, help=remedy) from None
     except Exception as error:  # a template's expressions can raise anything
         raise _located(error, template, folder) from None
     return re.sub(r"\n{3,}", "\n\n", "\n".join(_indented(text))).strip("\n") + "\n"
@@ -53,7 +59,7 @@ def evaluate(expression: str, names: Mapping[str, object]) -> object:
 @functools.cache
 def _environment(folder: Path | None) -> jinja2.Environment:
     ours = jinja2.FileSystemLoader(TEMPLATES)
-    theirs = [jinja2.FileSystemLoader(folder, encoding="utf-8-sig")] if folder else []
+    theirs = [jinja2.FunctionLoader(functools.partial(_load, folder))] if folder else []
     environment = ImmutableSandboxedEnvironment(
         loader=jinja2.ChoiceLoader([*theirs, ours]),
         undefined=jinja2.StrictUndefined,
@@ -65,6 +71,16 @@ def _environment(folder: Path | None) -> jinja2.Environment:
     environment.globals.update(min=min, max=max, ceil_div=lambda a, b: -(-a // b))
     environment.filters.update(comment=_comment)
     return environment
+
+
+def _load(folder: Path, name: str) -> tuple[str, str, Callable[[], bool]] | None:
+    """A user's template is read like any other file of theirs."""
+    path = folder.joinpath(*split_template_path(name))
+    if not path.is_file():
+        return None
+    read = functools.partial(read_text, path, limit=_LARGEST_TEMPLATE)
+    text = read()
+    return text, str(path), lambda: path.is_file() and read() == text
 
 
 @jinja2.pass_context
@@ -113,6 +129,6 @@ def _located(error: Exception, template: str, folder: Path | None) -> InputError
     frame = next(reversed(theirs or frames), None)
     path, line = (frame.filename, frame.lineno) if frame else ((folder or TEMPLATES) / template, None)
     if isinstance(error, InputError):
-        return InputError(error.message, path=path, line=line, help=error.help)
+        return error if error.path else InputError(error.message, path=path, line=line, help=error.help)
     problem = f"cannot find {error}" if isinstance(error, jinja2.TemplateNotFound) else error
     return InputError(f"template error: {problem}", path=path, line=line)

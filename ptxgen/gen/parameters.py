@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import typing
 from collections.abc import Sequence
@@ -36,14 +37,26 @@ class Parameters(BaseModel):
         return value
 
 
+# `gen` compiles nothing, so these would otherwise surface in the user's own build.
+_SLIPS = {
+    r"\*\*": "C++ has no `**`: write `x * x` or `powf(x, 2.5f)`",
+    r"^(?:return\b|y(?:\[\w*\])? ?=(?!=))": "write only the value, without `y =` or `return`",
+}
+
+
 def _expression(text: str) -> str:
     """Keep a user's expression inside the parentheses that the template puts around it."""
     text = " ".join(text.split())
     if found := re.search(r"""[;{}#\\"`$@]|//|/\*|\*/|<%|%>|%:|\?\?|_Pragma|[^ -~]""", text):
         raise ValueError(f"{found[0]!r} cannot be part of it: write one C++ expression")
+    for slip, remedy in _SLIPS.items():
+        if re.search(slip, text):
+            raise ValueError(remedy)
     depth = 0
     for character in text:
         depth += (character == "(") - (character == ")")
+        if character == "," and depth == 0:
+            raise ValueError("C++ would discard what comes before the `,`: a decimal point is `.`")
         if depth < 0:
             break
     if depth or not text:
@@ -84,3 +97,10 @@ class Point(Generic[P]):
     def error(self, message: str, *, key: str, help: str | None) -> InputError:
         line = self.lines.get(key, self.lines.get("name"))
         return InputError(f"{self.name} for {self.target}: {message}", path=self.path, line=line, help=help)
+
+    def file(self, name: str, *, key: str) -> Path:
+        """The file that a key names, which must exist."""
+        path = self.folder / name
+        if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises for a name that is too long)
+            raise self.error(f"cannot find {path}", key=key, help="give the path from the spec's folder")
+        return path

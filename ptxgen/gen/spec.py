@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -127,7 +128,7 @@ def _check_axes(table: _Table, axes: Axes, copies: int, room: int) -> None:
         raise table.error(
             ".".join(longest),
             f"the axes multiply past the limit of {MOST_POINTS} kernels in one spec",
-            "shorten the lists, split the spec, or let `ptxgen tune` search them",
+            "shorten the lists, or split the spec. `ptxgen tune` searches the speed keys that are left out",
         )
 
 
@@ -143,16 +144,25 @@ def _validated(table: _Table, model: type[Parameters], keys: dict[str, Any]) -> 
 
 def _explained(table: _Table, model: type[Parameters], error: ValidationError) -> InputError:
     first = error.errors()[0]
-    path = [part for part in first["loc"] if isinstance(part, str) and part.isidentifier()]
-    key = ".".join(path)
-    field = model.model_fields.get(path[0]) if path else None
-    meaning = f"`{path[0]}`: {' '.join(field.description.split())}" if field and field.description else None
+    path = _keys_in(first["loc"])
+    key, own = ".".join(path), path[0] if path else ""
+    if len(path) > 1 and container_of(model, own) is list:  # a list of tables
+        model, own = typing.get_args(model.model_fields[own].annotation)[0], path[1]
+    field = model.model_fields.get(own)
+    meaning = f"`{own}`: {' '.join(field.description.split())}" if field and field.description else None
     if first["type"] == "missing":
         return table.error(key, f"`{key}` is missing", meaning)
     if first["type"] == "extra_forbidden":
-        (inner,) = typing.get_args(model.model_fields[path[0]].annotation)
-        return table.error(key, f"unknown key `{key}`", did_you_mean(path[-1], inner.model_fields))
+        return table.error(key, f"unknown key `{key}`", did_you_mean(own, model.model_fields))
     if first["type"] == "value_error":
         return table.error(key, (f"`{key}`: " if key else "") + str(first["ctx"]["error"]), meaning)
-    wanted = first["msg"].removeprefix("Input ")
+    alternatives = (other["msg"] for other in error.errors() if _keys_in(other["loc"]) == path)
+    wanted = " or ".join(dict.fromkeys(alternatives)).replace(" or Input should be ", " or ")
+    wanted = re.sub(r"a valid dictionary( or instance of \w+)?", "a table", wanted.removeprefix("Input "))
     return table.error(key, f"`{key}` cannot be {first['input']!r:.60}: it {wanted}", meaning)
+
+
+def _keys_in(location: Sequence[int | str]) -> list[str]:
+    """pydantic also lists indexes, and the member of a union that it tried."""
+    names = (part for part in location if isinstance(part, str) and part.isidentifier())
+    return [name for name in names if name not in ("bool", "int", "float", "str")]

@@ -9,14 +9,15 @@ from typing import Self
 
 from ptxgen.backend import Binary
 from ptxgen.cuda.compiler import compile_all, toolkit
-from ptxgen.errors import LaunchError
-from ptxgen.families.base import Case, Mismatch
+from ptxgen.errors import LaunchError, UnavailableError
+from ptxgen.families.base import Case
 from ptxgen.worker import Worker, WorkerDied
 from ptxgen.workflows.execute import (
+    KERNEL_ERRORS,
     TIMEOUT_S,
     Outcome,
     check_on_gpu,
-    describe_gpu,
+    find_gpu,
     isolated,
     job_for,
     the_gpu,
@@ -46,7 +47,7 @@ class Bench:
     def __init__(self) -> None:
         toolkit()
         self._worker = Worker()
-        self.device = self._worker.call(describe_gpu, timeout=TIMEOUT_S)
+        self.device = find_gpu(self._worker)
 
     def __enter__(self) -> Self:
         return self
@@ -55,17 +56,20 @@ class Bench:
         self._worker.stop()
 
     def run(self, kernels: Sequence[Generated]) -> Iterator[tuple[Generated, list[Measurement] | Outcome]]:
-        """A kernel is timed only once it has passed its check."""
+        """A kernel that cannot be timed says why, and does not stop the others."""
         for kernel, built in zip(kernels, compile_all(k.as_source() for k in kernels), strict=True):
-            if kernel.family.cases is None:
-                yield kernel, Outcome("skipped", f"the family {kernel.point.family} has no benchmark")
-                continue
-            binary = kernel.accept(built)
-            outcome = self.check(kernel, binary)
             try:
-                yield kernel, self.measure(kernel, binary) if outcome.status == "passed" else outcome
-            except (LaunchError, Mismatch) as error:
-                yield kernel, Outcome("failed", str(error))
+                answer = self._time_if_right(kernel, built)
+            except KERNEL_ERRORS as error:
+                answer = Outcome.of_error(error)
+            yield kernel, answer
+
+    def _time_if_right(self, kernel: Generated, built: Binary | Exception) -> list[Measurement] | Outcome:
+        if kernel.family.cases is None:
+            raise UnavailableError(f"the family {kernel.point.family} has no benchmark")
+        binary = kernel.accept(built)
+        outcome = self.check(kernel, binary)
+        return self.measure(kernel, binary) if outcome.status == "passed" else outcome
 
     def check(self, kernel: Generated, binary: Binary) -> Outcome:
         return isolated(self._worker, check_on_gpu, kernel, binary, 0)
@@ -77,8 +81,8 @@ class Bench:
             return self._worker.call(_measure, kernel, binary, rounds, baselines, timeout=TIMEOUT_S)
         except WorkerDied as death:
             raise LaunchError(f"the benchmark {death}") from None
-        except LaunchError:
-            self._worker.stop()
+        except KERNEL_ERRORS:
+            self._worker.stop()  # it may be spoilt, and it still holds the buffers
             raise
 
 
@@ -87,6 +91,8 @@ def _measure(kernel: Generated, binary: Binary, rounds: int, baselines: bool) ->
     cases = kernel.family.cases(job_for(kernel, binary, the_gpu()))
     measurements = [_time(kernel, case, rounds, baselines) for case in cases]
     the_gpu().free_all()
+    if not measurements:
+        raise UnavailableError("no case of the benchmark fits this GPU")
     return measurements
 
 

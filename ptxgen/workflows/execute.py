@@ -13,7 +13,7 @@ from ptxgen.backend import Backend, Binary, Device
 from ptxgen.cuda.driver import can_run
 from ptxgen.cuda.gpu import Gpu
 from ptxgen.diagnostics.verdict import Verification
-from ptxgen.errors import CompileError, LaunchError, UnavailableError
+from ptxgen.errors import CompileError, LaunchError, PtxgenError, UnavailableError
 from ptxgen.families.base import Checked, Job, Mismatch
 from ptxgen.worker import Worker, WorkerDied
 from ptxgen.workflows.spec import Generated
@@ -21,6 +21,8 @@ from ptxgen.workflows.spec import Generated
 Status = Literal["passed", "failed", "skipped"]
 
 TIMEOUT_S = 900
+# What is the fault of one kernel, or of its target, and so leaves the others to go on.
+KERNEL_ERRORS = (CompileError, LaunchError, Mismatch, UnavailableError)
 
 B = TypeVar("B", bound=Backend)
 
@@ -31,6 +33,10 @@ class Outcome:
     message: str
     checked: Checked | None = None
     verification: Verification | None = None
+
+    @classmethod
+    def of_error(cls, error: PtxgenError) -> Outcome:
+        return cls("skipped" if isinstance(error, UnavailableError) else "failed", str(error))
 
 
 def isolated(worker: Worker, check: Callable[..., Outcome], *arguments: object) -> Outcome:
@@ -53,7 +59,18 @@ def the_gpu() -> Gpu:
     return Gpu()
 
 
-def describe_gpu() -> Device:
+def find_gpu(worker: Worker) -> Device:
+    """Raises `UnavailableError` where there is none, or it cannot be used."""
+    try:
+        return worker.call(_describe_gpu, timeout=TIMEOUT_S)
+    except (UnavailableError, LaunchError, WorkerDied) as error:
+        worker.stop()
+        if isinstance(error, UnavailableError):
+            raise
+        raise UnavailableError(f"no GPU can be used: {error}") from None
+
+
+def _describe_gpu() -> Device:
     return the_gpu().device
 
 
@@ -73,8 +90,6 @@ def check_on_gpu(kernel: Generated, binary: Binary, seed: int) -> Outcome:
 def outcome_of(check: Callable[[], Checked]) -> Outcome:
     try:
         checked = check()
-    except (Mismatch, LaunchError, CompileError) as error:
-        return Outcome("failed", str(error))
-    except UnavailableError as error:
-        return Outcome("skipped", str(error))
+    except KERNEL_ERRORS as error:
+        return Outcome.of_error(error)
     return Outcome("passed" if checked.compared else "skipped", checked.summary, checked)

@@ -20,7 +20,7 @@ from ptxgen.litmus.condition import TRUE
 from ptxgen.litmus.program import Outcome
 from ptxgen.ptx.targets import Target
 from ptxgen.worker import Worker, WorkerDied
-from ptxgen.workflows.execute import TIMEOUT_S, describe_gpu, the_gpu
+from ptxgen.workflows.execute import find_gpu, the_gpu
 
 _ENTRY = "litmus"
 
@@ -80,7 +80,7 @@ class GpuRunner:
 
     def __init__(self, worker: Worker, *, instances: int, stress: bool) -> None:
         self._worker, self._instances, self._stress = worker, instances, stress
-        self.device = worker.call(describe_gpu, timeout=TIMEOUT_S)
+        self.device = find_gpu(worker)
 
     def run(self, decision: Decision) -> Histogram:
         try:

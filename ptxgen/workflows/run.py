@@ -13,7 +13,7 @@ from ptxgen.diagnostics import Diagnostic
 from ptxgen.errors import CompileError, UnavailableError
 from ptxgen.lint import lint_text
 from ptxgen.worker import Worker, WorkerPool
-from ptxgen.workflows.execute import TIMEOUT_S, Outcome, Status, check_on_gpu, describe_gpu, isolated
+from ptxgen.workflows.execute import Outcome, Status, check_on_gpu, find_gpu, isolated
 from ptxgen.workflows.spec import Generated
 from ptxgen.workflows.verify import check_on_simulator
 
@@ -75,10 +75,9 @@ class Runner:
             toolkit()
             self.backend = "sim"
             if choice != "sim":
-                self.device = self._gpu_worker.call(describe_gpu, timeout=TIMEOUT_S)
+                self.device = find_gpu(self._gpu_worker)
                 self.backend = "gpu"
         except UnavailableError as error:
-            self._gpu_worker.stop()
             if choice != "auto":
                 raise
             self.missing = error
@@ -112,14 +111,11 @@ class Runner:
             return None
         try:
             binary = result.kernel.build()
-        except CompileError as error:
-            result.steps["compile"] = Outcome("failed", str(error))
-        except UnavailableError as error:
-            result.steps["compile"] = Outcome("skipped", str(error))
-        else:
-            result.warnings = binary.warnings
-            return binary
-        return None
+        except (CompileError, UnavailableError) as error:
+            result.steps["compile"] = Outcome.of_error(error)
+            return None
+        result.warnings = binary.warnings
+        return binary
 
     def _simulate(self, result: Result, build: Future[Binary | None], pool: WorkerPool) -> Outcome | None:
         if not self.simulate or not (binary := build.result()):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,7 +35,8 @@ class Generated:
         return f"{self.point.name}.{self.point.target}"
 
     def as_source(self, *, line_info: bool = True) -> Source:
-        return Source(f"{self.stem}.cu", self.code.source, self.point.target, line_info=line_info)
+        name, folders = f"{self.stem}.cu", self.code.include_dirs
+        return Source(name, self.code.source, self.point.target, include_dirs=folders, line_info=line_info)
 
     def build(self) -> Binary:
         try:
@@ -45,16 +47,20 @@ class Generated:
     def accept(self, built: Binary | Exception) -> Binary:
         """Raise the compiler's error. A build from which ptxas dropped a `setmaxnreg` is one too."""
         if isinstance(built, CompileError) and built.path == f"{self.stem}.cu" and self.point.path:
-            line = self.point.lines.get("expr", self.point.lines["name"])
-            built.help = built.help or f"the kernel comes from {self.point.path}:{line}"
+            lines = self.point.lines
+            line = lines.get("expr") or lines.get("template") or lines["name"]
+            built.help = built.help or f"`ptxgen gen` writes this file, from {self.point.path}:{line}"
         if isinstance(built, Exception):
             raise built
-        if dropped := [line for line in built.warnings if "setmaxnreg" in line]:
+        if dropped := [line for line in built.warnings if re.match(r"ptxas .*'setmaxnreg'", line)]:
             raise CompileError(
                 dropped[0], path=built.name, help="give the kernel __launch_bounds__(threads, 1)"
             )
         for entry in self.code.entries:
-            given = -(-built.registers.get(entry.name, 0) // 8) * 8  # the hardware hands them out in eights
+            if entry.name not in built.registers:
+                remedy = 'declare it `extern "C" __global__`'
+                raise CompileError(f"there is no kernel `{entry.name}`", path=built.name, help=remedy)
+            given = -(-built.registers[entry.name] // 8) * 8  # the hardware hands them out in eights
             if entry.registers not in (None, given):
                 problem = f"ptxas gave {given} registers, but the setmaxnreg budgets need {entry.registers}"
                 raise CompileError(problem, path=built.name, help="choose another `blocks_per_sm`")

@@ -16,6 +16,8 @@ from ptxgen.verify.report import Report
 from ptxgen.workflows.execute import Outcome, job_for, outcome_of
 from ptxgen.workflows.spec import Generated, generate_all, only
 
+WRONG_OUTPUT = "unexpected-output"
+
 
 def check_on_simulator(kernel: Generated, binary: Binary, seed: int) -> Outcome:
     """Passed only where the result is right and, unless the family races on purpose, verified."""
@@ -38,7 +40,8 @@ def verify_spec(
         binary = kernel.accept(built)
         verifier = Verifier(binary.target, budgets=budgets or Budgets(), progress=progress, timeline=timeline)
         verifications[kernel.stem] = _verification(kernel, binary, verifier)
-        timelines += verifier.timelines[-1:]  # a fault ends the check, so it is in the last launch
+        # A fault ends the check, so it is in the last launch.
+        timelines += [replace(last, kernel=kernel.stem) for last in verifier.timelines[-1:]]
     facts = {"kernels": {stem: verification.verdict for stem, verification in verifications.items()}}
     sources = {f"{kernel.stem}.cu": kernel.code.source for kernel in kernels}
     return Report(str(path), replace(combine(verifications.values()), facts=facts), tuple(timelines), sources)
@@ -64,9 +67,7 @@ def _check(kernel: Generated, binary: Binary, verifier: Verifier, seed: int) -> 
         return Outcome("skipped", f"undecided: {reason.message}{place}", verification=verification)
     if outcome.status == "failed":
         span = Span(kernel.point.path or binary.name, kernel.point.lines.get("name", 1))
-        wrong = Diagnostic(
-            "unexpected-output", "correctness", "error", f"{kernel.stem}: {outcome.message}", span
-        )
+        wrong = Diagnostic(WRONG_OUTPUT, "correctness", "error", f"{kernel.stem}: {outcome.message}", span)
         return replace(outcome, verification=Verification("fault", (wrong,)))
     if outcome.checked is None or verification.verdict == "unknown":
         why = outcome.message if outcome.checked is None else "nothing was launched"

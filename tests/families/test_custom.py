@@ -28,6 +28,7 @@ def test_a_right_kernel_passes(cli, tmp_path):
     [
         (f"{OWN} + 2;", "sim", "unexpected-output"),
         (f"if (threadIdx.x) {OWN} + 1;", "sim", "unexpected-output"),
+        (f"{OWN} + 1; ((unsigned*)x)[threadIdx.x] = 0;", "sim", "unexpected-output"),
         (f"y[0] = 0; {OWN} + 1;", "sim", "data-race"),
         ('asm("ld.volatile.u32 %0, [%1];" : "=r"(n) : "l"(x)); *y = n;', "lint", "missing-volatile"),
         ("nonsense();", "compile", None),
@@ -97,6 +98,12 @@ def test_only_run_executes_the_reference(cli, tmp_path):
         ('role = "input"', 'role = "input", cuont = 1', "did you mean `count`"),
         ("k.j2", "gone.j2", ":6: k for sm_90a: cannot find"),
         ("k.py:expected", "k.py", "names no function"),
+        ("k.j2", "k" * 300, "cannot find"),
+        ("value = 64", "value = [64]", "`arguments.value` cannot be [64]: it should be a valid integer or"),
+        ("arguments = [", 'arguments = ["x",', "it should be a table"),
+        ("grid = 1", "grid = 1\ntolerance = inf", "less than 1"),
+        ("grid = 1", "grid = 1\naxes = { target = 1 }", "already in use"),
+        ('"sm_90a"\n[[kernel]]', '"sm_80"\n[[kernel]]\ncluster = 2', "clusters need sm_90"),
     ],
 )
 def test_bad_keys(cli, tmp_path, old, new, message):
@@ -105,3 +112,53 @@ def test_bad_keys(cli, tmp_path, old, new, message):
     result = cli("gen", spec, "-o", tmp_path / "out")
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("reference", "message"),
+    [
+        ("def expected(x): x + 1", "gives None for `y`"),
+        ("def expected(x): return [[1], [1, 2]]", "gives [[1], [1, 2]] for `y`"),
+        ("def expected(x): return x + 1.5", "gives fractions"),
+        ("def expected(x, z): return x + 1", "missing a required argument: 'z'"),
+        ("def expected(x): return {'z': x}", "every output"),
+        ("def expected(x): input()", "EOFError"),
+    ],
+)
+def test_a_reference_that_does_not_fit(cli, tmp_path, reference, message):
+    spec = custom_spec(tmp_path)
+    (tmp_path / "k.py").write_text(f"\n{reference}\n")
+    result = cli("run", spec, "--backend", "sim")
+    assert (result.exit_code, "k.py:2: " in result.stderr, message in result.stderr) == (2, True, True)
+
+
+def test_template_and_reference_find_their_neighbours(cli, tmp_path):
+    spec = custom_spec(tmp_path, f'#include "step.cuh"\n{OWN} + STEP;')
+    (tmp_path / "step_size.py").write_text("STEP = 1")
+    (tmp_path / "k.py").write_text("from step_size import STEP\nexpected = lambda **all: all['x'] + STEP")
+    for step, status in ((1, "passed"), (2, "failed")):
+        (tmp_path / "step.cuh").write_text(f"#define STEP {step}")
+        assert run(cli, spec)[1]["status"] == status
+
+
+@pytest.mark.parametrize("name", ["target", "std", "time"])
+def test_an_argument_may_have_a_name_that_a_kernel_may_not(cli, tmp_path, name):
+    spec = custom_spec(tmp_path)
+    rewrite(spec, 'name = "y"', f'name = "{name}"')
+    assert cli("gen", spec, "-o", tmp_path / "out").exit_code == 0
+
+
+def test_a_kernel_without_c_linkage_is_told_so(cli, tmp_path):
+    spec = custom_spec(tmp_path)
+    rewrite(tmp_path / "k.j2", 'extern "C" ', "")
+    assert 'extern "C"' in run(cli, spec)[1]["steps"]["compile"]["message"]
+
+
+def test_a_template_is_read_as_editors_save_it(cli, tmp_path):
+    spec, template = custom_spec(tmp_path, "// µs"), tmp_path / "k.j2"
+    text = template.read_text()
+    assert cli("gen", spec, "-o", tmp_path / "out").exit_code == 0
+    template.write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
+    assert cli("gen", spec, "-o", tmp_path / "out", "--check").exit_code == 0
+    template.write_bytes(text.encode("latin-1"))
+    assert "k.j2:3: the file is not valid UTF-8" in cli("gen", spec, "-o", tmp_path / "out").stderr

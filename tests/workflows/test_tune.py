@@ -1,6 +1,7 @@
 """The search, against a made-up card. Compiler and verifier are the real ones."""
 
 import json
+import math
 import tomllib
 
 import pytest
@@ -123,3 +124,30 @@ def test_on_the_gpu(gpu, cli, tmp_path):
     assert json.loads(result.stdout)["results"][0]["winner"]["verdict"] == "verified"
     assert cli("bench", tmp_path / "t.toml", "--plot", tmp_path / "t.svg").exit_code == 0
     assert "<svg" in (tmp_path / "t.svg").read_text()
+
+
+def test_a_winner_that_traps_later_is_withdrawn(levels):
+    timed = []
+
+    def microseconds(parameters):
+        if parameters.axes["level"] or timed:
+            raise LaunchError("trapped")
+        timed.append(parameters)
+        return 1
+
+    tuning = Tuning(read_document(levels), DEVICE, Card(microseconds), lambda _: None)
+    tuning.run(math.inf)
+    (tuner,) = tuning.tuners
+    assert (tuner.best, len(tuner.rejected)) == (None, 5)
+
+
+def test_a_spec_that_cannot_generate_says_why_at_its_line(tmp_path):
+    second = '[[kernel]]\nname = "bad"\nfamily = "pipeline"\ntype = "f64"\ncopy_bytes = 4\n'
+    (tmp_path / "k.toml").write_text(PIPELINE + second)
+    with pytest.raises(InputError, match=r"k\.toml:13: .*holds no f64"):
+        Tuning(read_document(tmp_path / "k.toml"), DEVICE, Card(lambda _: 1), lambda _: None)
+
+
+def test_a_bad_output_is_refused_before_the_search(cli, levels):
+    result = cli("tune", levels, "-o", levels / "tuned.toml")
+    assert (result.exit_code, "cannot write in" in result.stderr) == (2, True)

@@ -9,7 +9,8 @@ from ptxgen.gen.code import Code, Entry, Parameter
 from ptxgen.gen.environment import render
 from ptxgen.gen.parameters import Point, Refusal
 
-_TAKEN = {
+_IN_FORMULAS = {"multiprocessors", "grid", "block", "ceil_div", "min", "max"}
+_IN_TEMPLATES = {
     "name",
     "target",
     "targets",
@@ -17,11 +18,9 @@ _TAKEN = {
     "entry",
     "elements",
     "timeout_ms",
-    "multiprocessors",
-    "grid",
-    "block",
+    "supports",
+    "require",
 }
-_TAKEN |= {"asm", "supports", "require", "ceil_div", "min", "max", "template"}
 _SOME_MULTIPROCESSORS = 100
 
 
@@ -29,9 +28,9 @@ def generate(point: Point[Custom]) -> Code:
     parameters = point.parameters
     _check_names(parameters)
     _check_formulas(parameters)
-    path = point.folder / parameters.template
-    if not path.is_file():
-        raise Refusal(f"cannot find {path}", key="template", help="give the path from the spec's folder")
+    if parameters.cluster and point.target.number < 90:
+        raise Refusal("clusters need sm_90 or later", key="cluster", help="give this kernel its own `arch`")
+    path = point.file(parameters.template, key="template")
     entry = Entry(
         point.name,
         tuple(map(_parameter, parameters.arguments)),
@@ -50,14 +49,16 @@ def generate(point: Point[Custom]) -> Code:
             key="template",
             help='write `extern "C" __global__ void {{ name }}(...)`',
         )
-    return Code(source, (entry,))
+    # Naming a folder turns off the cache, which cannot see a header change.
+    folders = (path.parent, point.folder) if re.search(r'#\s*include\s*"', source) else ()
+    return Code(source, (entry,), include_dirs=tuple(str(folder.absolute()) for folder in folders))
 
 
 def _check_names(parameters: Custom) -> None:
-    seen = set(_TAKEN)
+    seen = set(_IN_FORMULAS)
     named = [(name, "axes") for name in parameters.axes]
     for name, key in [*named, *((argument.name, "arguments") for argument in parameters.arguments)]:
-        if name in seen:
+        if name in seen or (key == "axes" and name in _IN_TEMPLATES):
             raise Refusal(f"the name `{name}` is already in use", key=key, help="choose another")
         seen.add(name)
     for name in parameters.speed_axes:

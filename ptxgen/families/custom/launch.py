@@ -29,10 +29,8 @@ def bind(job: Job[Custom, Backend]) -> Binding:
         given = dict(zip((argument.name for argument in parameters.arguments), operands, strict=True))
         shape = _shape(job, {name: value for name, value in given.items() if not isinstance(value, Buffer)})
         for argument in _arrays(parameters):
-            has, needs = (
-                given[argument.name].size // ELEMENTS[argument.type].size,
-                shape.counts[argument.name],
-            )
+            has = given[argument.name].size // ELEMENTS[argument.type].size
+            needs = shape.counts[argument.name]
             if has < needs:
                 raise ValueError(f"`{argument.name}` has {has} elements, but {argument.count} is {needs}")
         return Launch(
@@ -54,14 +52,17 @@ def check(job: Job[Custom, Backend]) -> Checked:
     scalars, inputs, buffers = _operands(job)
     launch = bind(job).launch(*({**scalars, **buffers}[argument.name] for argument in parameters.arguments))
     job.backend.launch(launch)
-    shape = f"{launch.grid} blocks of {launch.block} threads"
+    for name in (argument.name for argument in parameters.arguments if argument.role == "input"):
+        after = job.backend.read(buffers[name], inputs[name].dtype)
+        expect_equal(after, inputs[name], f"the kernel wrote to the input {name}")
+    shape = f"{launch.grid} block{'s' * (launch.grid != 1)} of {launch.block} threads"
     if parameters.reference is None:
         return Checked(f"ran on {shape}, but the spec has no `reference` to compare with", compared=False)
     outputs = {a.name: ELEMENTS[a.type] for a in parameters.arguments if a.role in ("output", "inout")}
     known = formulas.known(parameters, job.backend.device.multiprocessors, scalars) | inputs
-    for name, expected in expected_outputs(job.point, known, list(outputs)).items():
+    for name, expected in expected_outputs(job.point, known, outputs).items():
         got = job.backend.read(buffers[name], outputs[name].dtype)
-        _compare(got, expected.ravel(), name, outputs[name], parameters.tolerance)
+        _compare(got, expected, name, outputs[name], parameters.tolerance)
     return Checked(f"{', '.join(outputs)} right on {shape}")
 
 

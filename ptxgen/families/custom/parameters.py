@@ -61,7 +61,7 @@ class Custom(Parameters):
     reference: str | None = None
     """`file.py:function`, which gives the expected outputs."""
 
-    tolerance: Annotated[float, Field(ge=0)] = 0
+    tolerance: Annotated[float, Field(ge=0, lt=1)] = 0
     """For floats: the error allowed, as a share of the largest expected magnitude."""
 
     timeout_ms: TimeoutMs = 5000

@@ -19,15 +19,20 @@ from ptxgen.workflows.tune.space import spaces_of
 from ptxgen.workflows.tune.tuner import Timer, Tuner
 
 _HEADING = "# Written by `ptxgen tune`, which replaces this file while this line is the first.\n"
+_LONGEST_BUDGET_S = 1e9  # shares of an infinite one are not numbers
 
 
 def check_replaceable(path: Path) -> None:
+    """Fail before the GPU's time is spent."""
     try:
         ours = path.read_bytes().startswith(_HEADING.strip().encode())
     except OSError:
         ours = not os.path.lexists(path)
     if not ours:
         raise InputError("this file was not written by `ptxgen tune`", path=path, help="use another -o")
+    nearest = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"cannot write in {nearest}", path=path, help="use another -o")
 
 
 class Tuning:
@@ -37,8 +42,8 @@ class Tuning:
         self.document, self.device = document, device
         self.interrupted = False
         self._tuners = [
-            [Tuner(space, timer, progress) for space in spaces_of(document, table, device.target)]
-            for table in document.data["kernel"]
+            [Tuner(space, timer, progress) for space in spaces_of(document, index, device.target)]
+            for index in range(len(document.data["kernel"]))
         ]
 
     @property
@@ -47,7 +52,7 @@ class Tuning:
 
     def run(self, budget_s: float) -> None:
         """Ctrl-C ends the search, and confirms the leader. A second one keeps the last that was confirmed."""
-        end = time.monotonic() + budget_s
+        end = time.monotonic() + min(_LONGEST_BUDGET_S, budget_s)
         try:
             for done, tuner in enumerate(self.tuners):
                 now = time.monotonic()
@@ -60,15 +65,14 @@ class Tuning:
                     tuner.settle(-math.inf)
                     return
         except KeyboardInterrupt:
-            return
+            self.interrupted = True
 
     def write(self, path: Path) -> None:
         """A kernel without a winner stays as it was."""
         tables = []
         for table, tuners in zip(self.document.data["kernel"], self._tuners, strict=True):
-            tables += [t.space.table_for(t.best.choice) if t.best else t.space.table for t in tuners] or [
-                table
-            ]
+            tuned = [t.space.table_for(t.best.choice) if t.best else t.space.table for t in tuners]
+            tables += tuned or [table]
         top = {key: value for key, value in self.document.data.items() if key != "kernel"}
         spec = {**top, "tuned": {"device": self.device.name, "multiprocessors": self.device.multiprocessors}}
         kernels = (_as_kernel(self._moved(table, path.parent)) for table in tables)

@@ -52,10 +52,18 @@ class Space:
     def kernel(self, choice: Choice) -> Generated | None:
         """None where the family refuses the combination."""
         try:
-            (point,) = _points(self.document, self.table_for(choice))
-            return generate(point)
+            return self._generate(choice)
         except InputError:
             return None
+
+    def check_possible(self) -> None:
+        """Where every choice is refused the spec is at fault, and the untuned kernel's error says how."""
+        if not any(map(self.kernel, self.choices())):
+            self._generate(self.default())
+
+    def _generate(self, choice: Choice) -> Generated:
+        (point,) = _points(self.document, self.table_for(choice))
+        return generate(point)
 
     def describe(self, choice: Choice) -> str:
         chosen = zip(self.axes, choice, strict=True)
@@ -65,12 +73,14 @@ class Space:
         )
 
 
-def spaces_of(document: Document, table: dict[str, Any], device: Target) -> Iterator[Space]:
+def spaces_of(spec: Document, index: int, device: Target) -> Iterator[Space]:
     """One for each point of the axes that change the result. None if there is nothing to time or to choose.
 
     A speed key that the spec lists is searched over that list, one that it sets stays, and one that it leaves
     out is searched over the family's own values.
     """
+    table = spec.data["kernel"][index]
+    document = replace(spec, kernel_lines=spec.kernel_lines[index : index + 1])
     points = _points(document, table)
     family = families.family(points[0].family)
     target = best_target(points[0].targets, device)
@@ -84,7 +94,9 @@ def spaces_of(document: Document, table: dict[str, Any], device: Target) -> Iter
     }
     others = {path: values for path, values in listed.items() if path not in speed}
     for suffix, keys in expand(table, others) if searched else ():
-        yield Space(document, {**keys, "name": table["name"] + suffix, "arch": str(target)}, searched)
+        space = Space(document, {**keys, "name": table["name"] + suffix, "arch": str(target)}, searched)
+        space.check_possible()
+        yield space
 
 
 def _points(document: Document, table: dict[str, Any]) -> Sequence[Point[Any]]:

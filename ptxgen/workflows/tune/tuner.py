@@ -10,11 +10,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ptxgen.backend import Binary
-from ptxgen.errors import CompileError, LaunchError, UnavailableError
-from ptxgen.families.base import Mismatch
 from ptxgen.worker import Worker, WorkerPool, usable_cores
 from ptxgen.workflows.bench import Measurement
-from ptxgen.workflows.execute import Outcome, isolated
+from ptxgen.workflows.execute import KERNEL_ERRORS, Outcome, isolated
 from ptxgen.workflows.spec import Generated
 from ptxgen.workflows.tune.search import Search
 from ptxgen.workflows.tune.space import Choice, Space
@@ -103,8 +101,6 @@ class Tuner:
     def _time(self, choice: Choice, rounds: int) -> None:
         with self._rejecting(choice):
             measurements = self.timer.measure(*self._built[choice], rounds=rounds, baselines=False)
-            if not measurements:
-                raise UnavailableError("no case of the benchmark fits this GPU")
             self._measured[choice] = measurements
             self.search.costs[choice] = _cost(measurements)
 
@@ -136,12 +132,14 @@ class Tuner:
     def _rejecting(self, choice: Choice) -> Iterator[None]:
         try:
             yield
-        except (CompileError, LaunchError, Mismatch, UnavailableError) as error:
+        except KERNEL_ERRORS as error:
             self._reject(choice, error.message)
 
     def _reject(self, choice: Choice, reason: str) -> None:
         self.rejected[choice] = reason
         self.search.costs.pop(choice, None)
+        if self.best and self.best.choice == choice:
+            self.best = None
 
 
 def _cost(measurements: list[Measurement]) -> float:
