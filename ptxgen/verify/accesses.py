@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.diagnostics import Diagnostic, Note
+from ptxgen.diagnostics import Note
 from ptxgen.sim.arrays import groups
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.access import Access, Load
+from ptxgen.sim.ops.mbarrier import BYTES, Init, Invalidate
 from ptxgen.sim.program import Op
 from ptxgen.sim.stops import Fault
 from ptxgen.verify.clocks import actor_of, stamp
@@ -27,15 +27,14 @@ def kind_of(op: Access, *, writes: bool) -> Kind:
 
 
 class Accesses:
-    """`unwritten` is the first read of shared memory that nothing had written.
+    """`premature` is the first use of shared memory before it was written, or before its block had started.
 
     It is reported only once the run is over, since a write that comes later makes it a race.
     """
 
     def __init__(self, races: Races) -> None:
         self.races, self.ordering = races, races.ordering
-        self.unwritten: Fault | None = None
-        self.premature: Diagnostic | None = None  # a warning
+        self.premature: Fault | None = None
         # For each block's shared memory, the last access of each copy or other block's thread.
         self._visitors: dict[tuple[Grid, int], dict[int, int]] = defaultdict(dict)
 
@@ -48,6 +47,8 @@ class Accesses:
         owners = batch.grid.spaces.owners(batch.locations)
         if reads:
             self._check_read(op, batch, owners)
+        if batch.kind.writes and not batch.kind.on_barrier and batch.grid.mbarriers:
+            self._check_spares_mbarriers(op, batch)
         if batch.kind.async_proxy or batch.grid.shape.cluster_size > 1:
             self._note_visits(op, batch, owners)
         self.races.record(batch)
@@ -80,8 +81,18 @@ class Accesses:
                 batch.grid, int(batch.locations[at]), int(batch.threads[at]), *earlier, *later
             )
             raise self.races.stories.non_coherent(conflict)
-        if self.unwritten is None and not writers.all() and (owners >= 0).any():
+        if self.premature is None and not writers.all() and (owners >= 0).any():
             self._note_unwritten(op, batch, (writers == 0) & (owners >= 0)[:, None])
+
+    def _check_spares_mbarriers(self, op: Op, batch: Batch) -> None:
+        grid, barriers = batch.grid, np.array(sorted(batch.grid.mbarriers))
+        first = np.searchsorted(barriers, batch.locations - BYTES, "right")
+        hits = first < np.searchsorted(barriers, batch.locations + batch.length)
+        if hits.any() and not isinstance(op, Init | Invalidate):
+            barrier = grid.mbarriers[int(barriers[first[hits][0]])]
+            deed = f"writes over {barrier.describe(grid)}, which is still valid"
+            help = "keep the data clear of it, or end its life first with `mbarrier.inval` and a barrier"
+            raise grid.fault("invalid-barrier", deed, op, batch.threads[hits] - grid.first, help)
 
     def _note_unwritten(self, op: Op, batch: Batch, blank: Array) -> None:
         grid = batch.grid
@@ -92,7 +103,7 @@ class Accesses:
             blank = np.logical_and(by_byte.reshape(len(blank), -1, op.word).all(axis=2), used)
         for at, part in np.argwhere(blank)[:1].tolist():
             location = int(batch.locations[at]) + part * batch.length // blank.shape[1]
-            self.unwritten = grid.fault(
+            self.premature = grid.fault(
                 "uninitialized-read",
                 f"reads {grid.spaces.describe(location)}, which nothing has written",
                 op,
@@ -127,7 +138,4 @@ class Accesses:
             deed = f"uses the shared memory of {grid.shape.block_name(block)}, which may not have started"
             help = "pass a cluster barrier before the first access to another block's shared memory"
             lanes = strangers[first[unaware]] - grid.first
-            self.premature = replace(
-                grid.fault("early-access", deed, op, lanes, help).diagnostic, severity="warning"
-            )
-            grid.machine.assumptions["a block has started by the time another uses its shared memory"] = None
+            self.premature = grid.fault("early-access", deed, op, lanes, help)

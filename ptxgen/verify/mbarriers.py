@@ -11,8 +11,8 @@ from ptxgen.diagnostics import Note
 from ptxgen.sim.arrays import groups
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.copies import BulkCopy
-from ptxgen.sim.ops.mbarrier import BYTES, ArriveAfterCopies, BarrierOp, MBarrier, Test, Transact
-from ptxgen.sim.program import Scope
+from ptxgen.sim.ops.mbarrier import BYTES, ArriveAfterCopies, BarrierOp, Init, MBarrier, Test, Transact
+from ptxgen.sim.program import Op, Scope
 from ptxgen.verify.accesses import Accesses
 from ptxgen.verify.clocks import actor_of, stamp
 from ptxgen.verify.copies import Stream
@@ -24,7 +24,8 @@ from ptxgen.verify.stories import Kind
 _USE = Kind(True, Scope.GPU, BYTES, on_barrier=True)
 _OVERTAKING_HELP = (
     "a wait can tell only the parity of a phase: make every waiter pass each phase before the next can end, "
-    "with an arrival that follows its wait, or with a barrier"
+    "with an arrival that follows its wait, or with a barrier; if one lane acts for its warp, put "
+    "`__syncwarp()` between the wait and that act, or let only that lane wait"
 )
 
 
@@ -37,9 +38,25 @@ class MBarriers:
         self.overtaken: OrderFault | None = None
         # Stamps of what counts on the open phase not being over, without holding it open.
         self._loose: dict[MBarrier, list[Array]] = defaultdict(list)
+        self._inits: dict[int, Op] = {}  # of the valid mbarriers, by location
+        # What arrivals have released, whatever their scope: in all phases, and in those that are over.
+        self._offered: dict[MBarrier, list[Array]] = defaultdict(list)
+        self._vacated: dict[MBarrier, Array] = {}
 
     def set(self, grid: Grid, op: BarrierOp, lanes: Array, barrier: MBarrier) -> None:
         self._access(grid, op, lanes, barrier, Kind(True))
+        earlier = self._inits.pop(barrier.location, None)
+        if not isinstance(op, Init):
+            return
+        if earlier:
+            deed = f"initialises {barrier.describe(grid)} again, while it is still valid"
+            help = (
+                "put `mbarrier.inval` after its last use, or keep it and flip the parity that is waited for"
+            )
+            raise grid.fault(
+                "invalid-barrier", deed, op, lanes, help, earlier.place.notes("initialised here")
+            )
+        self._inits[barrier.location] = op
 
     def update(self, grid: Grid, op: BarrierOp, lanes: Array, barrier: MBarrier) -> None:
         phases, threads = self._phases[barrier], grid.first + lanes
@@ -65,6 +82,9 @@ class MBarriers:
         phases, ordering = self._phases[barrier], self.ordering
         closer, waits = int(phases.open.arrivals[-1][-1]), phases.last.waits
         phases.complete(ordering.op_of(closer), cumulative=True)
+        if offered := self._offered.get(barrier):
+            self._vacated[barrier] = ordering.clocks.gather(*offered)
+            offered[:] = [self._vacated[barrier]]
         for event in self._unknown(phases, self._loose.pop(barrier, [])):
             message = "no arrival follows this, so the phase can also end before it"
             self.doubts.add(Doubt(ordering.op_of(event), message, late=(ordering.thread_of(event),)))
@@ -133,6 +153,8 @@ class MBarriers:
             phases.arrive(stamps[at], reach if op.releases else range(0))
             if not op.releases:
                 phases.add_fenced(threads[at], reach)
+        if op.releases and grid.shape.cluster_size > 1:
+            self._offered[barrier] += [self.ordering.happened[threads], stamps]
 
     def _pass(self, grid: Grid, op: Test, threads: Array, barrier: MBarrier) -> None:
         if (remote := self._distances(grid, threads, barrier) > Scope.CTA).any():
@@ -140,6 +162,9 @@ class MBarriers:
             help = "wait in the block that holds the mbarrier: others can only arrive"
             raise grid.fault("invalid-barrier", deed, op, threads[remote] - grid.first, help)
         self._phases[barrier].pass_to(threads, op.scope if op.acquires else Scope.WEAK)
+        if op.acquires and barrier in self._vacated:
+            vacated = self.accesses.races.vacated
+            vacated[threads] = self.ordering.clocks.join(vacated[threads], self._vacated[barrier])
 
     def _distances(self, grid: Grid, threads: Array, barrier: MBarrier) -> Array:
         return self.ordering.distance(

@@ -46,7 +46,7 @@ class Monitor:
         self.ordering = Ordering(machine)
         self.history = History(self.ordering)
         self.fences = SequentialFences(self.history, in_turn=self._schedule.sequential)
-        self.races = Races(self.history, Stories(self.ordering))
+        self.races = Races(self.history, Stories(self.history))
         self.accesses = Accesses(self.races)
         self.copies = Copies(self.accesses)
         self.barriers = Barriers(self.ordering, self.doubts)

@@ -19,6 +19,7 @@ from ptxgen.verify.shadow import StampSets, refined
 from ptxgen.verify.stories import Conflict, Kind, Stories
 
 _COARSEST = 16
+_ANY_SCOPE_VACATES = "an mbarrier arrival of any scope frees shared memory for another block's bulk copy"
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,13 @@ class Races:
     """For each kind of access and each cell, keeps every access that no later one is known to follow.
 
     Cells are as large as the narrowest access so far. `flows` says which operations read what each wrote.
+    `vacated` is what each thread would know from its mbarriers if all their scopes were wide enough.
     """
 
     def __init__(self, history: History, stories: Stories) -> None:
         self.history, self.ordering, self.stories = history, history.ordering, stories
         self.flows: dict[Op, set[Op]] = defaultdict(set)
+        self.vacated = np.zeros(self.ordering.threads, np.int64)
         self._granule = _COARSEST
         self._writers = np.zeros(history.memory.top // _COARSEST + 1, np.int64)
         self._accesses: dict[Kind, StampSets] = {}
@@ -123,6 +126,9 @@ class Races:
             racing = racing[
                 ~self._excused(batch.kind, other, threads[racing], locations[racing], earlier[racing])
             ]
+        if len(racing) and self._refills(batch, other):
+            racing = racing[~self.ordering.clocks.knows(self.vacated[threads[racing]], earlier[racing])]
+            batch.grid.machine.assumptions[_ANY_SCOPE_VACATES] = None
         report = self.stories.race
         if not len(racing) and batch.kind.async_proxy and other.writes and not other.async_proxy:
             racing, report = self._unfenced(batch, earlier), self.stories.missing_proxy_fence
@@ -153,6 +159,12 @@ class Races:
                 ordering.distance(threads, actor_of(earlier)) == Scope.CTA
             )
         return excused
+
+    def _refills(self, batch: Batch, other: Kind) -> bool:
+        """Whether a bulk copy replaces shared memory that was read or copied. No data flows between them."""
+        is_load = batch.kind.async_proxy and batch.kind.writes and not batch.kind.scope
+        is_shared = batch.grid.spaces.owners(batch.locations)[0] >= 0
+        return bool(is_load and is_shared) and (other.async_proxy or not other.writes)
 
     def _unfenced(self, batch: Batch, writes: Array) -> Array:
         """The positions of the writes that no proxy fence lies between and the one copy of the batch."""

@@ -14,8 +14,9 @@ from ptxgen.sim.ops.copies import BulkCopy, Copy
 from ptxgen.sim.ops.mbarrier import INIT_HELP, Init
 from ptxgen.sim.program import Op, Scope
 from ptxgen.sim.shape import WARP
+from ptxgen.verify.clocks import TIME, actor_of
 from ptxgen.verify.findings import OrderFault
-from ptxgen.verify.ordering import Ordering
+from ptxgen.verify.history import History
 
 NON_COHERENT_HELP = (
     "use an ordinary load: drop `.nc`, `__ldg` or `const __restrict__` for data that the kernel writes"
@@ -56,8 +57,9 @@ class Conflict:
 
 
 class Stories:
-    def __init__(self, ordering: Ordering) -> None:
-        self.ordering, self.issuer, self.name = ordering, ordering.thread_of, ordering.machine.name
+    def __init__(self, history: History) -> None:
+        self.history, self.ordering = history, history.ordering
+        self.issuer, self.name = self.ordering.thread_of, self.ordering.machine.name
 
     def race(self, conflict: Conflict) -> OrderFault:
         first, second = (self.ordering.op_of(event) for event in (conflict.earlier, conflict.later))
@@ -132,20 +134,47 @@ class Stories:
             if not earlier_kind.is_coherent_with(later_kind):
                 return "access it with one width everywhere", Note("both are strong, but they are not alike")
             return f"give both accesses the scope {scope}", Note("a scope does not include the other thread")
-        if not (ordering.follows(thread, event)[0] and (poll := int(ordering.last_poll[conflict.thread]))):
+        if not (ordering.follows(thread, event)[0] and (poll := self._last_wait(conflict.thread))):
             barrier = {Scope.CTA: "`__syncthreads()`", Scope.CLUSTER: "a cluster barrier"}.get(distance)
             if conflict.thread // WARP == self.issuer(conflict.earlier) // WARP:
                 barrier = "`__syncwarp()`"
             help = f"put {barrier or 'a release and an acquire'} between the two, or make both atomic"
             return help, Note("nothing orders one before the other")
-        waited = ordering.op_of(poll).place.notes
-        if ordering.clocks.knows(ordering.unacquired[:, thread], event).any():
+        return self._weak_signal(conflict, poll, distance)
+
+    def _last_wait(self, thread: int) -> int:
+        """The thread's own, or else the latest in its block that it follows; 0 if there is none."""
+        ordering = self.ordering
+        if ordering.last_poll[thread]:
+            return int(ordering.last_poll[thread])
+        polls = ordering.last_poll[ordering.domains[0] == ordering.domains[0, thread]]
+        polls = polls * ordering.follows(np.array([thread]), polls)
+        return int(polls[(polls & TIME).argmax()])
+
+    def _weak_signal(self, conflict: Conflict, poll: int, distance: Scope) -> tuple[str, *tuple[Note, ...]]:
+        ordering, event, waiter = self.ordering, np.array([conflict.earlier]), actor_of(np.array([poll]))
+        scope, waited = f"`.{distance.name.lower()}`", ordering.op_of(poll).place.notes
+        who = "the second thread" if waiter[0] == conflict.thread else self.name(int(waiter[0]))
+        if ordering.clocks.knows(ordering.unacquired[:, waiter], event).any():
             help = f"make the wait an acquire of scope {scope}, or follow it with a fence of that scope"
-            return help, *waited("the second thread waits here, but does not acquire what was released")
+            return help, *waited(f"{who} waits here, but does not acquire what was released")
         help = f"signal with a release, and wait with an acquire, both of scope {scope} or wider"
-        return help, *waited(
-            f"the second thread last waited here, but no release and acquire of scope {scope} join them"
-        )
+        story = [*waited(f"{who} last waited here, but no release and acquire of scope {scope} join them")]
+        story += self._signal(poll)
+        if ordering.clocks.knows(ordering.fenced[distance - 1, [self.issuer(conflict.earlier)]], event)[0]:
+            story.append(
+                Note("the first access is fenced, but a fence serves only its own thread's later signals")
+            )
+        return help, *story
+
+    def _signal(self, poll: int) -> list[Note]:
+        """Where the write is that ended the poll, if that is still on record."""
+        for reads, rows in reversed(self.history.sightings):
+            for write in self.history.rows[rows[reads == poll]]:
+                if write["depth"]:
+                    op, writer = self.ordering.op_of(int(write["stamp"])), self.issuer(int(write["stamp"]))
+                    return [*op.place.notes(f"{self.name(writer)} ended that wait here, with `{op.text}`")]
+        return []
 
     def _fault(self, rule: str, conflict: Conflict, help: str, *story: Note, deed: str = "") -> OrderFault:
         first, second = (self.ordering.op_of(event) for event in (conflict.earlier, conflict.later))

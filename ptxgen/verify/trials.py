@@ -44,7 +44,6 @@ class Trial:
     choices: Choices
     fault: Fault | None = None
     cause: Fault | None = None
-    warning: Diagnostic | None = None
     is_witness: bool = False
     stop: Undecided | None = None
     doubts: list[tuple[Doubt, Note]] = field(default_factory=list)
@@ -61,8 +60,7 @@ class Trial:
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        errors = dict.fromkeys(fault.diagnostic for fault in (self.fault, self.cause) if fault)
-        return (*errors, *filter(None, [self.warning]))
+        return tuple(dict.fromkeys(fault.diagnostic for fault in (self.fault, self.cause) if fault))
 
     @property
     def rests_on_order(self) -> bool:
@@ -145,7 +143,7 @@ class Trials:
 
 
 def _conclude(trial: Trial, monitor: Monitor) -> None:
-    trial.cause, trial.warning = monitor.mbarriers.overtaken, monitor.accesses.premature
+    trial.cause = monitor.mbarriers.overtaken
     trial.fault = trial.fault or trial.cause
     trial.is_witness = trial.fault is not None
     if trial.fault is None or trial.rests_on_order:
@@ -161,7 +159,7 @@ def _conclude(trial: Trial, monitor: Monitor) -> None:
 def _review(trial: Trial, monitor: Monitor) -> None:
     with np.errstate(all="ignore"):
         review = Review(monitor.polls)
-    trial.fault = trial.fault or next(iter(review.faults), monitor.accesses.unwritten)
+    trial.fault = trial.fault or next(iter(review.faults), monitor.accesses.premature)
     harmless = _weigh_doubts(trial, monitor)
     trial.fault = trial.fault or next(filter(None, (doubt.as_data for doubt in harmless)), None)
     trial.assumptions = tuple(assumptions(monitor, harmless))
