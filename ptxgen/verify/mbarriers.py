@@ -38,6 +38,9 @@ class MBarriers:
         self.overtaken: OrderFault | None = None
         # Stamps of what counts on the open phase not being over, without holding it open.
         self._loose: dict[MBarrier, list[Array]] = defaultdict(list)
+        # Likewise of announcements. A copy cannot vouch for one, since only that makes the phase wait for it.
+        self._announced: dict[MBarrier, list[Array]] = defaultdict(list)
+        self._before_arrivals: dict[MBarrier, list[Array]] = defaultdict(list)
         self._inits: dict[int, Op] = {}  # of the valid mbarriers, by location
         # What arrivals have released, whatever their scope: in all phases, and in those that are over.
         self._offered: dict[MBarrier, list[Array]] = defaultdict(list)
@@ -68,7 +71,9 @@ class MBarriers:
         if op.arrives or (isinstance(op, Transact) and op.sign < 0):
             self._arrive(grid, op, stamps, barrier)
         else:
-            self._loose[barrier].append(stamps)
+            self._announced[barrier].append(stamps)
+        if op.arrives:
+            self._before_arrivals[barrier] += [self.ordering.executed[threads], stamps]
 
     def signal(self, grid: Grid, op: BulkCopy, lane: Array, barrier: MBarrier) -> Array:
         """A copy is to count its bytes here. Gives the stamp that the end of the phase vouches for."""
@@ -85,10 +90,10 @@ class MBarriers:
         if offered := self._offered.get(barrier):
             self._vacated[barrier] = ordering.clocks.gather(*offered)
             offered[:] = [self._vacated[barrier]]
-        for event in self._unknown(phases, self._loose.pop(barrier, [])):
+        for event in self._unheld(barrier):
             message = "no arrival follows this, so the phase can also end before it"
             self.doubts.add(Doubt(ordering.op_of(event), message, late=(ordering.thread_of(event),)))
-        for event in self._unknown(phases, waits):
+        for event in self._unknown(phases.executed, waits):
             waiter, other = ordering.thread_of(event), ordering.thread_of(closer)
             self.overtaken = self.overtaken or OrderFault(
                 "overtaken-wait",
@@ -171,10 +176,18 @@ class MBarriers:
             threads, grid.first + grid.spaces.owners(np.array([barrier.location])) * grid.shape.stride
         )
 
-    def _unknown(self, phases: Phases, stamps: list[Array]) -> list[int]:
-        """The first of these events that the end of the last phase does not follow, if there is one."""
+    def _unheld(self, barrier: MBarrier) -> list[int]:
+        """Events that count on the phase that has just ended being open, though nothing waits for them."""
+        events = self._unknown(self._phases[barrier].executed, self._loose.pop(barrier, []))
+        arrivals = self._before_arrivals.pop(barrier, [])
+        if announced := self._announced.pop(barrier, []):
+            events += self._unknown(self.ordering.clocks.gather(*arrivals), announced)
+        return events
+
+    def _unknown(self, clock: Array, stamps: list[Array]) -> list[int]:
+        """The first of these events that the clock does not know, if there is one."""
         events = np.concatenate([np.zeros(0, np.int64), *stamps])
-        return [int(event) for event in events[~self.ordering.clocks.knows(phases.executed, events)][:1]]
+        return [int(event) for event in events[~self.ordering.clocks.knows(clock, events)][:1]]
 
     def _check_in_turn(self, grid: Grid, op: BarrierOp, threads: Array, barrier: MBarrier) -> None:
         phases = self._phases[barrier]
