@@ -97,8 +97,8 @@ class Calls:
 
     def _sites_of(self, name: str) -> list[CallSite]:
         if name not in self._sites:
-            few = len(self.named(name)) <= _MAX_CHAINS
-            sites = (self.at(name, offset) for offset in self._uses.get(name, []) if few)
+            uses = self._uses.get(name, []) if len(self.named(name)) <= _MAX_CHAINS else []
+            sites = (self.at(name, offset) for offset in uses)
             self._sites[name] = [site for site in sites if site]
         return self._sites[name]
 

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from typing import Literal
 
 from ptxgen.source.directives import conflicts, implies
-from ptxgen.source.lexer import IDENTIFIER, closing, closing_angle, skip_space, split_list
+from ptxgen.source.lexer import closing, closing_angle, skip_space, split_list
 from ptxgen.source.scopes import Block, Function, Region, Scopes
 from ptxgen.source.unit import Unit
 
@@ -30,6 +30,7 @@ _ARRAY_REFERENCE = re.compile(r"([^()]++)\(\s*+&\s*+(\w++)\s*+\)\s*+(\[.*\])")
 _FURTHER = re.compile(rf"(?P<stars>[\s*&]*+){_DECLARATOR}(?P<value>[=({{].*)?", re.S)
 _REST = re.compile(r"[^;]{0,4000}+")
 _BODY = re.compile(r"\{|;(?![^(){}]{0,200}+\))")
+_WORDS = re.compile(r"\w++")
 _BINDING = re.compile(r"auto[\s&]*+\[([\w\s,]++)\]")
 _LAMBDA = re.compile(r"\]\s*+(?:<[^()]{0,200}>\s*+)?\(")
 _ENUM = re.compile(r"\benum\b[^()=]*$")
@@ -71,10 +72,17 @@ class Declarations:
         self._scopes = scopes
         self._text = unit.code.skeleton
         self._locals: dict[Function, dict[str, list[Declared]]] = {}
+        self._found: dict[tuple[str, int], Declared | None] = {}
         self._head_words: dict[Block, frozenset[str]] = {}
 
     def find(self, name: str, offset: int) -> Declared | None:
         """The declaration that a name refers to at an offset, if that is beyond doubt."""
+        # Several rules ask in turn about the same operands.
+        if (name, offset) not in self._found:
+            self._found[name, offset] = self._find(name, offset)
+        return self._found[name, offset]
+
+    def _find(self, name: str, offset: int) -> Declared | None:
         if "::" in name:
             owner, member = name.split("::")[-2:]
             return None if self._is_hidden(owner, offset) else self._member(owner, member)
@@ -154,8 +162,8 @@ class Declarations:
 
     def _template_words(self, block: Block) -> frozenset[str]:
         if block not in self._head_words:
-            head = self._scopes.head(block)
-            self._head_words[block] = frozenset(IDENTIFIER.findall(head) if "template" in head else ())
+            head = self._scopes.head(block).strip()
+            self._head_words[block] = frozenset(_WORDS.findall(head) if "template" in head else ())
         return self._head_words[block]
 
     @cached_property

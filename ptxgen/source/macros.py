@@ -46,6 +46,9 @@ class Macros:
         """A number that is the same wherever the same macros are in force."""
         return bisect_left(self._offsets, offset)
 
+    def is_defined_anywhere(self, name: str) -> bool:
+        return name in self._own or bool(self._from_outside(name))
+
     def definitions(self, name: str, offset: int, guard: Guard = ()) -> list[Macro]:
         """The definitions that can reach an offset of the file under a guard."""
         own = self._own.get(name, [])

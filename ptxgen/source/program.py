@@ -162,10 +162,12 @@ class Program:
 
     def parse(self, text: str, offset: int) -> Node:
         """The tree of an expression, with those macros expanded that have one definition there."""
+        macros = self.unit.macros
+        if not (names := list(filter(macros.is_defined_anywhere, IDENTIFIER.findall(text)))):
+            return parse_expression(text.strip())
         position = self.unit.code.traced.origin(offset).in_file
         guard = self.unit.guard_at(offset)
-        macros = self.unit.macros
-        if not any(macros.definitions(name, position, guard) for name in IDENTIFIER.findall(text)):
+        if not any(macros.definitions(name, position, guard) for name in names):
             return parse_expression(text.strip())
         code = lex(Traced.at(text, Origin(self.unit.source, position, verbatim=False)))
         try:

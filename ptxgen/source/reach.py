@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -79,10 +79,16 @@ class Guards:
     def __init__(self, macros: Macros, ptx_isa: Version | None) -> None:
         self.macros = macros
         self._toolkit = _toolkit_macros(ptx_isa or max(TARGETS.values()))
+        self._guards: dict[Guard, Truth] = {}
         self._truths: dict[Hashable, Truth] = {}
         self._values: dict[Hashable, dict[Target | None, tuple[int | None, bool]]] = {}
 
-    def truth(self, guard: Iterable[Condition]) -> Truth:
+    def truth(self, guard: Guard) -> Truth:
+        if guard not in self._guards:
+            self._guards[guard] = self._conjunction(guard)
+        return self._guards[guard]
+
+    def _conjunction(self, guard: Guard) -> Truth:
         result = ALWAYS
         for condition in guard:
             key = (

@@ -141,10 +141,11 @@ class _Scanner:
         on_device = bool(function and function.on_device_only) or self.unit.source.path.endswith(
             (".cu", ".cuh")
         )
+        name = str(error).partition(" ")[0]
         if isinstance(error, ExpansionError):
             self._skip(start, str(error))
-        elif any(macro.parameters is None for macro in self._definitions(str(error), start)):
-            self._skip(start, f"the macro `{error}` expands to itself")
+        elif any(macro.parameters is None for macro in self._definitions(name, start)):
+            self._skip(start, f"the macro `{name}` expands to itself")
         elif has_ptx(text) or (on_device and self._for_device(guard)):
             unknown = f"`{error}` is neither a string literal nor a macro whose definition was found"
             self._skip(start, unknown, is_bad_input=False)

@@ -62,7 +62,7 @@ class Targeting:
             return ALWAYS
         unit = self._program.unit
         position = unit.code.traced.origin(control.test_offset).in_file
-        truth = self._guards.truth([Condition(control.test, control.holds, unit.source, position)])
+        truth = self._guards.truth((Condition(control.test, control.holds, unit.source, position),))
         if control.kind == "target" or truth.on_target:
             return truth
         value = self._program.value(control.test, Context(control.test_offset))

@@ -68,7 +68,7 @@ def test_order_and_scope_have_their_defaults(text, order, scope):
 )
 def test_flags(text, flags):
     does = effects(instruction(text))
-    assert {name for name in does.__slots__ if getattr(does, name) is True} == {"known", *flags.split()}
+    assert {name for name in does._fields if getattr(does, name) is True} == {"known", *flags.split()}
 
 
 def test_each_address_has_its_space():

@@ -89,6 +89,7 @@ def test_a_long_run_of_one_piece(unit):
         ('void f() { asm("mov.u32 %0, 1; : "=r"(x));\n}', "never closed"),
         ('void f() { asm("membar.gl;"; }', "never closed"),
         ("#define A B\n#define B A\nvoid f() { asm(A); }", "expands to itself"),
+        ("#define A A A\nvoid f() { asm(A); }", "expands to itself"),
         (f'#define M0 "membar.gl;"\n{DOUBLING}void f() {{ asm(M40); }}', "too large"),
         (f'#define M0 asm("membar.gl;");\n{DOUBLING}void f() {{ M40 }}', "too large"),
         ("#define F(a, b) asm(a b)\nvoid f() { F(1); }", "takes 2 arguments"),

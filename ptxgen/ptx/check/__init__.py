@@ -39,7 +39,7 @@ def _check(opcode: str, words: tuple[str, ...], shapes: tuple[Shape, ...], guard
         return Verdict() if pasted else Verdict((names.unknown_instruction(opcode, words),))
     verdicts = (_judge(match, opcode, words, shapes) for match in candidates)
     best = min(verdicts, key=lambda verdict: sum(problem.fault.is_refused for problem in verdict.problems))
-    return replace(best, problems=(*best.problems, *operands.guard_mismatch(guard)))
+    return Verdict((*best.problems, *operands.guard_mismatch(guard)), best.needs, best.limits)
 
 
 def _judge(match: Match, opcode: str, words: tuple[str, ...], shapes: tuple[Shape, ...]) -> Verdict:

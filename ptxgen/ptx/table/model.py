@@ -28,7 +28,10 @@ class Term(NamedTuple):
 
 class Condition(tuple[Term, ...]):
     def holds(self, facts: Facts) -> bool:
-        return not self or all(term.holds(facts) for term in self)
+        for choices, negated in self:  # noqa: SIM110 (several times as fast as `all` on so few terms)
+            if facts.isdisjoint(choices) != negated:
+                return False
+        return True
 
     def witnesses(self, facts: Facts) -> list[str]:
         """The facts that make it hold."""
