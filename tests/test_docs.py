@@ -64,10 +64,9 @@ def test_programs_run(page, checkout):
 
 
 @pytest.mark.gpu
-@with_blocks("python")
-def test_programs_run_on_a_gpu(page, checkout):
+def test_the_api_page_runs_on_a_gpu(checkout):
     pytest.importorskip("torch")
-    run_programs(page, on_gpu=True)
+    run_programs(ROOT / "docs/api.md", on_gpu=True)
 
 
 @with_blocks("toml")

@@ -21,6 +21,7 @@ from ptxgen.gen.parameters import Point
 from ptxgen.ptx import builder
 from ptxgen.ptx.targets import Target
 from ptxgen.resources import TEMPLATES
+from ptxgen.sizes import ceil_div
 
 COLUMNS = 100
 _LARGEST_TEMPLATE = 1 << 22
@@ -68,7 +69,7 @@ def _environment(folder: Path | None) -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.globals.update(asm=_asm, supports=_supports, require=_require)
-    environment.globals.update(min=min, max=max, ceil_div=lambda a, b: -(-a // b))
+    environment.globals.update(min=min, max=max, ceil_div=ceil_div)
     environment.filters.update(comment=_comment)
     return environment
 

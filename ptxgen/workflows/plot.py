@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ptxgen.errors import InputError, UnavailableError
 from ptxgen.files import write_output
+from ptxgen.sizes import ceil_div
 from ptxgen.workflows.bench import Measurement
 
 _FORMATS = (".png", ".svg", ".pdf")
@@ -30,7 +31,7 @@ def draw(measurements: Sequence[Measurement], device: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     columns = 1 if len(measurements) < 6 else 2 if len(measurements) < 24 else 4
-    rows = -(-len(measurements) // columns)
+    rows = ceil_div(len(measurements), columns)
     bars = 1 + max(len(measurement.baselines) for measurement in measurements)
     figure = Figure(figsize=(6.5 * columns, 0.4 + rows * (0.9 + 0.25 * bars)), layout="constrained")
     figure.suptitle(device)

@@ -19,6 +19,7 @@ from ptxgen.gen.code import Code
 from ptxgen.gen.document import Document, read_document
 from ptxgen.gen.parameters import Parameters, Point, Refusal
 from ptxgen.gen.spec import read_points
+from ptxgen.sizes import round_up
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Generated:
             if entry.name not in built.registers:
                 remedy = 'declare it `extern "C" __global__`'
                 raise CompileError(f"there is no kernel `{entry.name}`", path=built.name, help=remedy)
-            given = -(-built.registers[entry.name] // 8) * 8  # the hardware hands them out in eights
+            given = round_up(built.registers[entry.name], 8)  # the hardware hands them out in eights
             if entry.registers not in (None, given):
                 problem = f"ptxas gave {given} registers, but the setmaxnreg budgets need {entry.registers}"
                 raise CompileError(problem, path=built.name, help="choose another `blocks_per_sm`")

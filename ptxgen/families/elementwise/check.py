@@ -20,6 +20,10 @@ class Trial(NamedTuple):
     grid: int | None = None
     in_place: bool = False
 
+    def __str__(self) -> str:
+        where = "in place" if self.in_place else f"with y {self.y_offset} past alignment"
+        return f"a launch on {self.length:,} elements, x {self.x_offset} past alignment, {where}"
+
 
 def check_elementwise(job: Job[Any, Backend], binding: Binding, *, tile: int, stages: int) -> Checked:
     """`tile` is the elements that a block moves in one stage."""
@@ -32,7 +36,7 @@ def check_elementwise(job: Job[Any, Backend], binding: Binding, *, tile: int, st
         y = x if trial.in_place else backend.allocate(x.size, misalign=trial.y_offset * element.size)
         launch = binding.launch(y, x)
         backend.launch(replace(launch, grid=trial.grid or launch.grid))
-        expect_equal(backend.read(y, element.dtype), expected[: trial.length], f"y in {trial}")
+        expect_equal(backend.read(y, element.dtype), expected[: trial.length], f"y after {trial}")
         if not trial.in_place:
             expect_equal(backend.read(x, element.dtype), inputs[: trial.length], f"x after {trial}")
             backend.free(y)
