@@ -108,7 +108,8 @@ class _OperandCheck:
             return None
         elements = shape.parts if shape.kind == "vector" else (shape,)
         if len(elements) != expected.length:
-            return self._problem(f"must hold {expected.length} registers for this shape, not {len(elements)}")
+            wanted = "one register" if expected.length == 1 else f"{expected.length} registers"
+            return self._problem(f"must hold {wanted} for this shape, not {len(elements)}")
         for element in dict.fromkeys(elements):
             if element.kind == "register" and element.type and element.type.bits != expected.register.bits:
                 return self._scalar(element, [expected.register], elements.index(element))
