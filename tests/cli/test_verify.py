@@ -69,7 +69,7 @@ def test_past_a_budget_the_verdict_is_unknown(cli, path, budget):
         (LAUNCH[:6], "shift(int* out, int rounds)"),
         (LAUNCH[2:], "needs --grid"),
         ((*LAUNCH, "--grid", "0"), "each at least 1"),
-        ((*LAUNCH, "--block", "2048"), "1024"),
+        ((*LAUNCH, "--block", "2048"), "`shift` can have at most 1024"),
         ((*LAUNCH, "--smem", "lots"), "not a size"),
         ((*LAUNCH, "--arch", "sm_60"), "sm_70 or later"),
         ((*LAUNCH, "-D", "1=2"), "does not define a macro"),

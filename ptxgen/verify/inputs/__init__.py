@@ -52,7 +52,8 @@ def verify_file(
         )
     except LaunchError as error:
         if verifier.verification == untouched:
-            raise InputError(error.message, path=path, help=error.help) from None
+            message = error.message.replace(f"`{found.entry}`", f"`{found.name}`")
+            raise InputError(message, path=path, help=error.help) from None
     blocks, threads = (math.prod(dim3(size)) for size in (grid, block))
     subject = f"{found.name} on {binary.target}, {counted(blocks, 'block')} of {counted(threads, 'thread')}"
     return Report(subject, verifier.verification, verifier.timelines)
