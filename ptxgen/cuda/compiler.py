@@ -89,6 +89,8 @@ def _build(source: Source, architecture: str) -> nvrtc.Output:
     folders = (*source.include_dirs, *toolkit().include_dirs)
     options = (f"-arch={architecture}", *_OPTIONS, *source.options, *(f"-I{f}" for f in folders))
     options += ("-lineinfo",) if source.line_info else ()
+    # Where there is a driver, NVRTC has a cache of its own, whose hits lack ptxas's registers and warnings.
+    options += ("--no-cache",) if toolkit().version >= (12, 9) else ()
     request = (source.name, source.text, dict(source.headers), options)
     # The key cannot see the user's headers change.
     cacheable = not source.include_dirs and not _LOCAL_INCLUDE.search(source.text)

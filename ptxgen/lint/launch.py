@@ -14,8 +14,6 @@ from ptxgen.source.calls import Chain
 from ptxgen.source.program import Context, Program
 from ptxgen.source.scopes import Function
 
-WARPGROUP = 128
-
 _REGISTERS_PER_LANE = 512  # in each of the four schedulers of a multiprocessor
 _MAX_LAUNCHES = 8
 _KNOWN_WORDS = re.compile(r"__\w+__|void|static|inline|extern|const")

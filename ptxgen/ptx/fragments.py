@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from ptxgen.ptx.matching import Match
 from ptxgen.ptx.types import TYPES, Type
+from ptxgen.sizes import WARP, WARPGROUP
 
-_WARP = 32
-_WARPGROUP = 128
 _TENSOR_MEMORY_REGISTERS = {".16x64b": 1, ".32x32b": 1, ".16x32bx2": 1, ".16x128b": 2, ".16x256b": 4}
 
 
@@ -40,7 +39,7 @@ def _product_fragment(match: Match, role: str) -> Fragment | None:
     m, n, k = (int(digits[:6]) for digits in re.findall(r"\d+", shape))
     sparse = not match.facts.isdisjoint((".sp", ".sp::ordered_metadata"))
     elements = {"a": m * k // (2 if sparse else 1), "b": k * n}.get(role, m * n)
-    threads = _WARP if match.entry.name == "mma" else _WARPGROUP
+    threads = WARP if match.entry.name == "mma" else WARPGROUP
     if shape == "m8n8k4" and element.name != "f64":
         threads //= 4  # a warp computes four such products
     padded = not match.facts.isdisjoint((".kind::f8f6f4", ".kind::mxf8f6f4"))

@@ -46,3 +46,10 @@ def test_a_wait_times_out_and_the_next_kernel_still_runs(gpu, cli, tmp_path):
     stuck, free = json.loads(result.stdout)["results"]
     assert (result.exit_code, stuck["status"], free["status"]) == (1, "failed", "passed")
     assert "timeout_ms" in stuck["steps"]["gpu"]["message"]
+
+
+def test_a_second_build_reports_registers_too(gpu, tmp_path, monkeypatch):
+    """The driver's own cache would answer it without running ptxas."""
+    for name in ("first", "second"):
+        monkeypatch.setenv("PTXGEN_CACHE_DIR", str(tmp_path / name))
+        assert compile_source(Source("poke.cu", POKE, gpu.device.target)).registers["poke"] > 0

@@ -113,4 +113,4 @@ def test_the_primitives_order_what_they_promise_at_every_scope_and_size(gpu):
     outcome = check_on_gpu(kernel, kernel.build(), 0)
     assert outcome.status == "passed", outcome.message
     across_blocks = [cell for cell in outcome.checked.facts["cells"] if cell["placement"] != "same-block"]
-    assert all(cell["twin"]["target_seen"] for cell in across_blocks if cell["twin"])
+    assert [cell for cell in across_blocks if cell["twin"] and not cell["twin"]["target_seen"]] == []
