@@ -51,10 +51,6 @@ def supports(snippet: str, target: Target) -> bool:
     return target in _build(snippet).targets
 
 
-def least_target(snippet: str) -> Target:
-    return min(_build(snippet).targets)
-
-
 @functools.lru_cache(maxsize=4096)
 def _build(snippet: str) -> _Built:
     try:

@@ -12,20 +12,16 @@ import numpy as np
 
 from ptxgen.backend import Array, Buffer
 from ptxgen.errors import LaunchError
+from ptxgen.sizes import round_up
 
 CAPACITY = 1 << 30
 ALIGNMENT = 256
 WINDOW_BITS = 36
-OFFSET_MASK = (1 << WINDOW_BITS) - 1
 # The low half is not zero, so that cutting a generic address to 32 bits does not convert it by accident.
 SHARED_WINDOW = 1 << WINDOW_BITS | 1 << 30
 LOCAL_WINDOW = 2 << WINDOW_BITS
 RANK_SHIFT = 24
 _FIRST_WINDOW = 3
-
-
-def round_up(size: int, step: int) -> int:
-    return -(-size // step) * step
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ptxgen.backend import Array, Dim3
-from ptxgen.sim.memory import round_up
-
-WARP = 32
+from ptxgen.sizes import WARP, round_up
 
 
 @dataclass(frozen=True)

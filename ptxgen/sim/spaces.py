@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptxgen.backend import POISON, Array
-from ptxgen.sim.memory import ALIGNMENT, LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS, round_up
+from ptxgen.sim.memory import ALIGNMENT, LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS
 from ptxgen.sim.program import Op, Symbol
 from ptxgen.sim.stops import Fault
+from ptxgen.sizes import round_up
 
 if TYPE_CHECKING:
     from ptxgen.sim.grid import Grid

@@ -99,10 +99,6 @@ class Function(Region):
     def parameters(self) -> list[str]:
         return [] if self.parameter_text.strip() == "void" else split_list(self.parameter_text)
 
-    @cached_property
-    def template_parameters(self) -> list[str]:
-        return split_list(self.template_text or "")
-
     def attribute(self, name: str) -> list[str] | None:
         """The arguments of an attribute such as `__launch_bounds__`."""
         match = re.search(rf"\b{name}\s*\(", self.head)

@@ -12,7 +12,7 @@ from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.barriers import Barrier, ClusterArrive, ClusterWait, Generation
 from ptxgen.sim.ops.warp import ALIGNED_HELP, Collective, lane_bits
 from ptxgen.sim.program import Op, Scope
-from ptxgen.sim.shape import WARP
+from ptxgen.sizes import WARP
 from ptxgen.verify.clocks import actor_of
 from ptxgen.verify.findings import Doubts
 from ptxgen.verify.ordering import Ordering

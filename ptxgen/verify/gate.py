@@ -11,7 +11,7 @@ from ptxgen.sim.arrays import add_lanes, run_starts
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.access import Access, Fence, Load
 from ptxgen.sim.program import Op
-from ptxgen.sim.shape import WARP
+from ptxgen.sizes import WARP
 from ptxgen.verify.choices import Choices, Move
 from ptxgen.verify.polls import Polls, episode_of
 from ptxgen.verify.regions import regions_of

@@ -14,8 +14,8 @@ from ptxgen.sim.grid import Grid
 from ptxgen.sim.machine import Machine
 from ptxgen.sim.ops.mbarrier import MBarrier
 from ptxgen.sim.program import Op
-from ptxgen.sim.shape import WARP
 from ptxgen.sim.stops import Fault
+from ptxgen.sizes import WARP
 from ptxgen.verify.timeline import MAX_EVENTS, Event, Kind, Timeline
 
 

@@ -15,7 +15,7 @@ from ptxgen.backend import Array
 from ptxgen.diagnostics import Note
 from ptxgen.diagnostics.verdict import Verification
 from ptxgen.sim.ops.mbarrier import Test
-from ptxgen.sim.shape import WARP
+from ptxgen.sizes import WARP
 from ptxgen.verify.choices import Schedule
 from ptxgen.verify.findings import Doubt
 from ptxgen.verify.trials import Trial, Trials

@@ -13,7 +13,7 @@ from ptxgen.sim.ops.access import Load
 from ptxgen.sim.ops.copies import BulkCopy, Copy
 from ptxgen.sim.ops.mbarrier import INIT_HELP, Init
 from ptxgen.sim.program import Op, Scope
-from ptxgen.sim.shape import WARP
+from ptxgen.sizes import WARP
 from ptxgen.verify.clocks import TIME, actor_of
 from ptxgen.verify.findings import OrderFault
 from ptxgen.verify.history import History

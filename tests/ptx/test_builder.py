@@ -6,7 +6,7 @@ from ptxgen.cuda.compiler import Source, compile_source
 from ptxgen.errors import InputError
 from ptxgen.lint.engine import Options, check_text
 from ptxgen.lint.rules import all_rules
-from ptxgen.ptx.builder import asm, least_target, supports
+from ptxgen.ptx.builder import asm, supports
 from ptxgen.ptx.targets import Target
 
 HOPPER = Target(90, "a")
@@ -121,7 +121,6 @@ def test_a_wrong_snippet_is_refused_with_the_reason(snippet, reason):
 
 def test_targets():
     snippet = "setmaxnreg.dec.sync.aligned.u32 40;"
-    assert least_target(snippet) == HOPPER
     assert [supports(snippet, Target.parse(name)) for name in ("90", "90a", "103f")] == [False, True, True]
     with pytest.raises(InputError, match=r"`ld` with `\.cluster` needs sm_90 or later, not sm_80"):
         asm("ld.relaxed.cluster.u32 $v, [$p];", Target(80))

@@ -32,10 +32,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ptxgen.lint.launch import WARPGROUP, Launch, bounds_of_launch, kernels_running, register_changes
+from ptxgen.lint.launch import Launch, bounds_of_launch, kernels_running, register_changes
 from ptxgen.lint.rule import Finding, inline_rule
 from ptxgen.lint.snippet import InlineSnippet
 from ptxgen.ptx.syntax import Instruction
+from ptxgen.sizes import WARPGROUP
 from ptxgen.source.calls import Chain
 from ptxgen.source.control import Control
 from ptxgen.source.directives import conflicts

@@ -11,10 +11,11 @@ from ptxgen.ptx.syntax import Expression, Float, Integer, Name, Operand, Vector
 from ptxgen.ptx.types import TYPES
 from ptxgen.sim.program import Symbol
 from ptxgen.sim.stops import NotModelled
+from ptxgen.sizes import ceil_div
 
 
 def type_bytes(name: str) -> int:
-    return -(-TYPES[name].bits // 8)
+    return ceil_div(TYPES[name].bits, 8)
 
 
 def literal_bits(literal: Integer | Float, type_name: str) -> int:

@@ -14,9 +14,9 @@ from ptxgen.ptx.effects import leaves
 from ptxgen.ptx.syntax import Declaration, Module, Name, Variable
 from ptxgen.ptx.types import TYPES
 from ptxgen.sim.decode.literals import elements, initial_bytes, type_bytes
-from ptxgen.sim.memory import round_up
 from ptxgen.sim.program import Program, Slot, Symbol
 from ptxgen.sim.stops import NotModelled
+from ptxgen.sizes import ceil_div, round_up
 
 DYNAMIC = -1
 # Shared variables lie apart, so that running off the end of one is noticed.
@@ -97,7 +97,7 @@ class Layout:
         if whole not in family.slots:
             size = type_bytes(family.type)
             dtype = np.dtype(bool if family.type == "pred" else f"u{min(size, 8)}")
-            family.slots[whole] = [self.new_slot(dtype) for _ in range(family.elements * -(-size // 8))]
+            family.slots[whole] = [self.new_slot(dtype) for _ in range(family.elements * ceil_div(size, 8))]
         if component and _COMPONENTS.get(component, family.elements) >= family.elements:
             raise NotModelled
         return [family.slots[whole][_COMPONENTS[component]]] if component else family.slots[whole]

@@ -11,8 +11,8 @@ from ptxgen.sim import values
 from ptxgen.sim.arrays import groups, turns
 from ptxgen.sim.decode.literals import type_bytes
 from ptxgen.sim.program import Op, Registers, Scope
-from ptxgen.sim.shape import WARP
 from ptxgen.sim.stops import NotModelled
+from ptxgen.sizes import WARP
 
 if TYPE_CHECKING:
     from ptxgen.sim.decode.operands import Decoding

@@ -11,7 +11,7 @@ from ptxgen.backend import Array
 from ptxgen.sim.arrays import groups
 from ptxgen.sim.ops.warp import ALIGNED_HELP, warp_bits
 from ptxgen.sim.program import Op, Scope
-from ptxgen.sim.shape import WARP
+from ptxgen.sizes import WARP
 
 if TYPE_CHECKING:
     from ptxgen.sim.decode.operands import Decoding

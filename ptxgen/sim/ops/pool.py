@@ -10,17 +10,15 @@ import numpy as np
 
 from ptxgen.backend import Array
 from ptxgen.ptx.syntax import Integer
-from ptxgen.sim.memory import round_up
 from ptxgen.sim.program import Op
-from ptxgen.sim.shape import WARP
 from ptxgen.sim.stops import NotModelled
+from ptxgen.sizes import REGISTER_FILE, WARP, round_up
 
 if TYPE_CHECKING:
     from ptxgen.sim.decode.operands import Decoding
     from ptxgen.sim.grid import Grid
 
-WARPGROUP = 4
-_REGISTER_FILE = 65_536
+_GROUP_WARPS = 4
 _GRANULE = 8
 
 
@@ -82,8 +80,8 @@ class RegisterPools:
     def check_finished(self, blocks: Array) -> None:
         """All warps of a warpgroup must have made the same requests."""
         for warp in [warp for warp in self.history if warp // self._warps in blocks]:
-            first = warp - warp % self._warps % WARPGROUP
-            for peer in range(first, min(first + WARPGROUP, round_up(warp + 1, self._warps))):
+            first = warp - warp % self._warps % _GROUP_WARPS
+            for peer in range(first, min(first + _GROUP_WARPS, round_up(warp + 1, self._warps))):
                 theirs = [op.count for op in self.history.get(peer, ())]
                 for number, op in enumerate(self.history[warp]):
                     if theirs[number : number + 1] != [op.count]:
@@ -105,7 +103,7 @@ def _registers_at_launch(grid: Grid) -> int | None:
     if "maxnreg" in directives:
         allowed = directives["maxnreg"][0]
     elif threads and "minnctapersm" in directives:
-        share = _REGISTER_FILE // (round_up(math.prod(threads), WARP) * directives["minnctapersm"][0])
+        share = REGISTER_FILE // (round_up(math.prod(threads), WARP) * directives["minnctapersm"][0])
         allowed = min(share - share % _GRANULE, 255)
     else:
         return None

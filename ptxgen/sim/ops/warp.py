@@ -10,8 +10,8 @@ from ptxgen.backend import Array
 from ptxgen.sim.arrays import add_lanes, groups, run_starts
 from ptxgen.sim.decode.operands import scalars
 from ptxgen.sim.program import Op
-from ptxgen.sim.shape import WARP
 from ptxgen.sim.values import Operation, shuffle_sources
+from ptxgen.sizes import WARP
 
 if TYPE_CHECKING:
     from ptxgen.sim.decode.operands import Decoding

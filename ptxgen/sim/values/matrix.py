@@ -10,7 +10,7 @@ import numpy as np
 from ptxgen.backend import Array
 from ptxgen.sim.values.formats import FORMATS
 from ptxgen.sim.values.model import Form, NotModelled, Operation, numeric
-from ptxgen.sim.values.warp import WARP
+from ptxgen.sizes import WARP
 
 _SHAPES = ("m8n8k4", "m8n8k16", "m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32")
 _BYTES = {

@@ -12,8 +12,7 @@ import numpy as np
 from ptxgen.backend import Array
 from ptxgen.sim.values import floating
 from ptxgen.sim.values.model import Form, Function, Operation, numeric, single
-
-WARP = 32
+from ptxgen.sizes import WARP
 
 _REDUCTIONS: dict[str, np.ufunc] = {
     "add": np.add,
