@@ -1129,7 +1129,8 @@ __device__ __forceinline__ void count(const Plan& plan, const int* allowed, cons
 
 }  // namespace classics_device
 
-extern "C" __global__ void __launch_bounds__(576)
+// Left to save registers for more blocks, ptxas waits for one load before it issues the next.
+extern "C" __global__ void __launch_bounds__(576, 1)
 classics(classics_device::Plan plan,
          const int* seats,
          const classics_device::Cell* cells,

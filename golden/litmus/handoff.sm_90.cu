@@ -900,7 +900,8 @@ __device__ __forceinline__ void count(const Plan& plan, const int* allowed, cons
 
 }  // namespace handoff_device
 
-extern "C" __global__ void __launch_bounds__(576)
+// Left to save registers for more blocks, ptxas waits for one load before it issues the next.
+extern "C" __global__ void __launch_bounds__(576, 1)
 handoff(handoff_device::Plan plan,
         const int* seats,
         const handoff_device::Cell* cells,

@@ -749,7 +749,8 @@ __device__ __forceinline__ void count(const Plan& plan, const int* allowed, cons
 
 }  // namespace wide_device
 
-extern "C" __global__ void __launch_bounds__(576)
+// Left to save registers for more blocks, ptxas waits for one load before it issues the next.
+extern "C" __global__ void __launch_bounds__(576, 1)
 wide(wide_device::Plan plan,
      const int* seats,
      const wide_device::Cell* cells,
