@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-REPEATS = 3
+REPEATS = 7
 FUNCTIONS = 500
 # Every copy has a template of its own, so that no cache flatters the larger input.
 FUNCTION = """

@@ -24,7 +24,7 @@ from ptxgen.lint.settings import Settings
 _FILE = click.Path(path_type=Path, readable=False)
 _FOR_PEOPLE = ("text", "concise")
 # Python's default of 700 has the collector take an eighth of a large run.
-_ALLOCATIONS_PER_COLLECTION = 100_000
+_ALLOCATIONS_PER_COLLECTION = 500_000
 # A child process is idle until the thread that feeds it gets a turn.
 _SECONDS_PER_TURN = 0.0005
 
