@@ -41,7 +41,6 @@ class Effects(NamedTuple):
     is_fence: bool = False
     is_barrier: bool = False
     is_atomic: bool = False
-    is_async: bool = False
     is_convergent: bool = False
     is_aligned: bool = False
     reads_volatile_register: bool = False
@@ -130,7 +129,6 @@ def _effects(opcode: str, qualifiers: tuple[str, ...], count: int, volatile: boo
         is_fence="fence" in does,
         is_barrier="barrier" in does,
         is_atomic="atomic" in does,
-        is_async="async" in does,
         is_convergent="convergent" in does,
         is_aligned="aligned" in does or "aligned" in qualifiers,
         reads_volatile_register=volatile,

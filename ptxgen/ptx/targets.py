@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ptxgen.errors import InputError, did_you_mean
 
+_SHARED_KIB = {70: 96, 72: 96, 75: 64, 80: 163, 87: 163, 90: 227, 100: 227, 101: 227, 103: 227, 110: 227}
+
 
 class Version(NamedTuple):
     major: int
@@ -38,6 +40,11 @@ class Target(NamedTuple):
 
     def __str__(self) -> str:
         return f"sm_{self.number}{self.suffix}"
+
+    @property
+    def shared_bytes_per_block(self) -> int:
+        """With the opt-in for dynamic shared memory."""
+        return _SHARED_KIB.get(self.number, 48 if self.number < 70 else 99) * 1024
 
     def runs_on(self, device: Target) -> bool:
         """Whether a cubin for this target loads on that device."""

@@ -27,8 +27,6 @@ DEFAULT_BUDGETS = Budgets()
 _MULTIPROCESSORS = 4
 _BLOCKS_PER_MULTIPROCESSOR = 32
 _THREADS_PER_MULTIPROCESSOR = 2048
-# The most shared memory that a block can opt in to, in KiB.
-_SHARED_KIB = {70: 96, 72: 96, 75: 64, 80: 163, 87: 163, 86: 99, 88: 99, 89: 99, 120: 99, 121: 99}
 
 
 class Simulator:
@@ -37,8 +35,7 @@ class Simulator:
     def __init__(
         self, target: Target = HOPPER, *, budgets: Budgets = DEFAULT_BUDGETS, progress: Progress | None = None
     ) -> None:
-        shared = _SHARED_KIB.get(target.number, 227 if target.number >= 90 else 48) << 10
-        self._device = Device("simulator", target, _MULTIPROCESSORS, shared, CAPACITY)
+        self._device = Device("simulator", target, _MULTIPROCESSORS, target.shared_bytes_per_block, CAPACITY)
         self._budgets, self._progress = budgets, progress
         self._memory = Memory()
         self._loader = Loader(self._memory, self._device)
