@@ -1,5 +1,7 @@
 """Any spec that the schema allows either compiles cleanly or is refused with a reason."""
 
+import tomllib
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from ptxgen import lint_text
 from ptxgen.errors import InputError
 from ptxgen.workflows.schema import keys_of
-from tests.families.support import kernel
+from tests.families.support import EXAMPLES, kernel
 
 TARGETS = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_100f", "sm_103a", "sm_120a"]
 FUNCTIONS = [
@@ -61,3 +63,20 @@ def test_compiles_or_is_refused(family, data, arch):
         return
     assert generated.build().warnings == ()
     assert list(lint_text(generated.code.source, arch=[arch], select=["all"]).diagnostics) == []
+
+
+@settings(max_examples=10)
+@given(data=st.data(), arch=st.sampled_from(TARGETS))
+def test_a_custom_kernel_compiles_or_is_refused(data, arch):
+    (scan,) = tomllib.loads((EXAMPLES / "custom.toml").read_text())["kernel"]
+    keys = {key: values(keys_of("custom")[key]) for key in ("cluster", "cooperative", "timeout_ms")}
+    axes = st.fixed_dictionaries(
+        {"threads": st.sampled_from([32, 256, 1024, 2048]), "items": st.integers(1, 16)}
+    )
+    chosen = data.draw(st.fixed_dictionaries({"axes": axes}, optional=keys))
+    try:
+        generated = kernel(arch=arch, **{**scan, "template": str(EXAMPLES / scan["template"]), **chosen})
+    except InputError as refusal:
+        assert refusal.help
+        return
+    assert generated.build().warnings == ()
