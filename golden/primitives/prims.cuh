@@ -106,6 +106,20 @@ __device__ __forceinline__ void keep_whole(Pack<16>& bits) {
   for (int i = 0; i < 4; ++i) bits.u32[i] |= zero;  // a caller's comparison could cancel an XOR
 }
 
+// Bounds one wait: after 5000 ms it traps, so that a hang becomes a launch error.
+struct Deadline {
+  unsigned passes = 0;
+  unsigned long long start = 0;
+
+  __device__ __forceinline__ void check() {
+    if (++passes % 256 != 0) return;  // the timer is slow to read, and most waits are short
+    unsigned long long now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now) :: "memory");
+    if (start == 0) start = now;
+    if (now - start > 5000 * 1000000ull) __trap();
+  }
+};
+
 }  // namespace detail
 
 template <class T>
@@ -703,7 +717,7 @@ __device__ __forceinline__ bool mbarrier_try_wait(
 template <unsigned Use = 0>
 __device__ __forceinline__ void mbarrier_wait(SharedPtr<Mbarrier> barrier, MbarrierToken token) {
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
-  while (!mbarrier_try_wait(barrier, token)) {}
+  for (detail::Deadline deadline; !mbarrier_try_wait(barrier, token); deadline.check()) {}
 #else
   static_assert(detail::never<Use>, "mbarrier_wait needs sm_80 or later");
 #endif
@@ -745,7 +759,7 @@ __device__ __forceinline__ bool mbarrier_try_wait_parity(
 template <unsigned Use = 0>
 __device__ __forceinline__ void mbarrier_wait_parity(SharedPtr<Mbarrier> barrier, unsigned parity) {
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
-  while (!mbarrier_try_wait_parity(barrier, parity)) {}
+  for (detail::Deadline deadline; !mbarrier_try_wait_parity(barrier, parity); deadline.check()) {}
 #else
   static_assert(detail::never<Use>, "mbarrier_wait_parity needs sm_80 or later");
 #endif

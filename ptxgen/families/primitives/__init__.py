@@ -12,8 +12,10 @@ from ptxgen.families.base import Checked, Family, Job
 from ptxgen.families.primitives import catalogue, probes, writer
 from ptxgen.gen.code import Code
 from ptxgen.gen.names import global_name
-from ptxgen.gen.parameters import Parameters, Point
+from ptxgen.gen.parameters import Parameters, Point, TimeoutMs
 from ptxgen.ptx.targets import Target
+
+_TIMEOUT_MS = 5000
 
 
 def _namespace(text: str) -> str:
@@ -41,6 +43,9 @@ class Primitives(Parameters):
     namespace: Namespace | None = None
     """The C++ namespace, such as `acme::ptx`. By default, the kernel's name."""
 
+    timeout_ms: TimeoutMs = _TIMEOUT_MS
+    """An `mbarrier_wait` that lasts longer traps."""
+
 
 def header(
     namespace: str,
@@ -49,14 +54,15 @@ def header(
     sizes: Collection[int] = catalogue.SIZES,
 ) -> str:
     """A header without a spec, for other families to build on."""
-    return writer.write(namespace.replace("::", "_"), namespace, catalogue.select(functions, sizes), targets)
+    chosen = catalogue.select(functions, sizes)
+    return writer.write(namespace.replace("::", "_"), namespace, chosen, targets, _TIMEOUT_MS)
 
 
 def _generate(point: Point[Primitives]) -> Code:
     parameters = point.parameters
     functions = catalogue.select(parameters.functions, parameters.sizes)
     namespace = parameters.namespace or point.name
-    text = writer.write(point.name, namespace, functions, point.targets)
+    text = writer.write(point.name, namespace, functions, point.targets, parameters.timeout_ms)
     plan = probes.plan(point.name, functions, point.target)
     return Code(
         f"{text}\n{probes.write(plan, namespace)}",

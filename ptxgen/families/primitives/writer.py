@@ -95,7 +95,14 @@ def fallbacks(functions: Iterable[Function], targets: Iterable[Target]) -> list[
     return list(dict.fromkeys(note for target, function in pairs for note in function.fallbacks_on(target)))
 
 
-def write(name: str, namespace: str, functions: Sequence[Function], targets: Sequence[Target]) -> str:
+def waits(functions: Sequence[Function]) -> bool:
+    """Whether one of them spins, and so needs `detail::Deadline`."""
+    return any(function.name.startswith("mbarrier_wait") for function in functions)
+
+
+def write(
+    name: str, namespace: str, functions: Sequence[Function], targets: Sequence[Target], timeout_ms: int
+) -> str:
     oldest = min(targets)
     definitions = {function.name: define(function, oldest) for function in functions}
     contents: list[tuple[Section, list[Definition]]] = [
@@ -108,6 +115,8 @@ def write(name: str, namespace: str, functions: Sequence[Function], targets: Seq
         name=name,
         namespace=namespace,
         targets=targets,
+        timeout_ms=timeout_ms,
+        waits=waits(functions),
         fallbacks=fallbacks(functions, targets),
         contents=[(section, chosen) for section, chosen in contents if chosen],
     )

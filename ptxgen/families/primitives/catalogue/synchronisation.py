@@ -170,9 +170,10 @@ def _mbarrier_waits(*, parity: bool) -> Iterator[Function]:
             before=("unsigned ended;",),
             after=("return ended;",),
         )
+    ended = f"mbarrier_try_wait{suffix}(barrier, {argument})"
     yield Function(
         f"mbarrier_wait{suffix}",
-        only(Way((f"while (!mbarrier_try_wait{suffix}(barrier, {argument})) {{}}",), since=80)),
+        only(Way((f"for (detail::Deadline deadline; !{ended}; deadline.check()) {{}}",), since=80)),
         parameters,
         summary=f"Waits until {phase} has ended.",
         needs=(f"mbarrier_try_wait{suffix}",),

@@ -77,6 +77,7 @@ def write(plan: Plan, namespace: str) -> str:
         plan.target,
         namespace=namespace,
         helpers=helpers,
+        header_waits=writer.waits(plan.functions),
         kernels=plan.kernels,
         lanes=LANES,
     )
