@@ -24,7 +24,11 @@ def encoding_of(data: bytes) -> str:
 def read_bytes(path: Path, *, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            # A read allocates all that it asks for. Only a pipe or a growing file holds more than its size.
+            size = min(os.fstat(file.fileno()).st_size, limit)
+            data = file.read(size + 1)
+            if len(data) > size:
+                data += file.read(limit - size)
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}", path=path) from None
     if len(data) > limit:

@@ -32,6 +32,7 @@ def selected_by(words: Iterable[str]) -> frozenset[str]:
     )
 
 
+@cache
 def _rules_of(word: str) -> list[Rule]:
     rules = catalog()
     if word in rules:

@@ -55,9 +55,10 @@ def check_text(text: str, path: str, options: Options | None = None) -> FileResu
         count = sum(len(snippet.instructions) for snippet in functions)
         return FileResult(_diagnose(functions, options), count, 0, [])
     found = scan(source, options.defines, options.headers, options.ptx_isa)
-    return FileResult(
-        _diagnose(_inline_snippets(found, options), options), found.checked, found.foreign, found.skipped
-    )
+    snippets = _inline_snippets(found, options)
+    diagnostics = _diagnose(snippets, options)
+    snippets.clear()  # each holds this list, and a cycle would keep the file's trees until a collection
+    return FileResult(diagnostics, found.checked, found.foreign, found.skipped)
 
 
 def _diagnose(snippets: Sequence[Snippet], options: Options) -> list[Diagnostic]:

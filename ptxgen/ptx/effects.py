@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple, cast
 
@@ -11,7 +11,7 @@ from ptxgen.ptx import table
 from ptxgen.ptx.matching import Match, best_match
 from ptxgen.ptx.registers import special_register
 from ptxgen.ptx.syntax import Address, Expression, Group, Instruction, Name, Operand, Placeholder, Vector
-from ptxgen.ptx.table.model import Entry, Facts, Parameter, Range, When, holding
+from ptxgen.ptx.table.model import Parameter, holding
 
 Leaf = Name | Placeholder
 
@@ -23,8 +23,6 @@ class Use(NamedTuple):
     read: bool = True
     written: bool = False
     space: str | None = None
-    type: str | None = None
-    legal: Range | None = None
 
 
 class Effects(NamedTuple):
@@ -93,20 +91,6 @@ def leaves(operand: Operand) -> Iterator[Leaf]:
     return iter(())
 
 
-def ranges(entry: Entry, role: str, facts: Facts) -> tuple[Range | None, Range | None]:
-    """The immediates that ptxas accepts for an operand, and the values that the ISA defines."""
-    accepted = _range(entry.accepted, role, facts)
-    return accepted, _range(entry.legal, role, facts) or accepted
-
-
-def _range(clauses: Sequence[When[tuple[str, Range]]], role: str, facts: Facts) -> Range | None:
-    """The last clause that applies has the say."""
-    for clause in reversed(clauses):
-        if clause.value[0] == role and clause.condition.holds(facts):
-            return clause.value[1]
-    return None
-
-
 @functools.lru_cache(maxsize=4096)
 def _effects(opcode: str, qualifiers: tuple[str, ...], count: int, volatile: bool, returns: bool) -> Effects:
     match = best_match(opcode, qualifiers, count)
@@ -141,15 +125,12 @@ def _effects(opcode: str, qualifiers: tuple[str, ...], count: int, volatile: boo
 
 
 def _use(match: Match, parameter: Parameter) -> Use:
-    types = match.types(parameter)
     space = match.space(parameter)
     return Use(
         role=parameter.role,
         read=parameter.read,
         written=parameter.written,
         space=None if space == "generic" and match.has_unknown_qualifier else space,
-        type=types[0].name if types else None,
-        legal=ranges(match.entry, parameter.role, match.facts)[1],
     )
 
 

@@ -10,8 +10,17 @@ import sys
 from typing import TYPE_CHECKING, cast
 
 from ptxgen import resources
-from ptxgen.ptx.syntax import Declaration, Directive, Function, Module, Statement
-from ptxgen.ptx.transformer import MAX_DEPTH, PtxSyntaxError, TreeBuilder, as_statement
+from ptxgen.ptx.plain import parse_plain
+from ptxgen.ptx.syntax import (
+    MAX_DEPTH,
+    Declaration,
+    Directive,
+    Function,
+    Module,
+    PtxSyntaxError,
+    Statement,
+    as_statement,
+)
 
 if TYPE_CHECKING:
     from lark import Lark
@@ -29,12 +38,14 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 @functools.lru_cache(maxsize=1024)
 def parse_snippet(text: str) -> tuple[Statement, ...]:
     """The statements of an inline asm template, in which `%%` is already `%`. Raises `PtxSyntaxError`."""
-    return tuple(map(as_statement, _parse(text)))
+    code = _without_comments(text)
+    plain = parse_plain(code)
+    return tuple(map(as_statement, _parse(code, text))) if plain is None else plain
 
 
 def parse_module(text: str) -> Module:
     """A whole `.ptx` file. Raises `PtxSyntaxError`."""
-    nodes = _parse(text)
+    nodes = _parse(_without_comments(text), text)
     for node in nodes:
         if not isinstance(node, Directive | Declaration | Function):
             error = PtxSyntaxError("this statement is outside any function", node.offset)
@@ -46,11 +57,10 @@ def parse_module(text: str) -> Module:
     )
 
 
-def _parse(text: str) -> list[Statement | Function]:
-    from lark import UnexpectedInput, UnexpectedToken  # deferred: most files that are linted hold no PTX
+def _parse(code: str, text: str) -> list[Statement | Function]:
+    from lark import UnexpectedInput, UnexpectedToken  # deferred: most files that are linted do not need it
 
     try:
-        code = _STRING_OR_COMMENT.sub(_blank, text) if "/" in text or "#" in text else text
         _check_brackets(code)
         return cast("list[Statement | Function]", _lark().parse(code))
     except UnexpectedInput as error:
@@ -64,6 +74,8 @@ def _parse(text: str) -> list[Statement | Function]:
 @functools.cache
 def _lark() -> Lark:
     from lark import Lark
+
+    from ptxgen.ptx.transformer import TreeBuilder
 
     grammar = (resources.GRAMMARS / "ptx.lark").read_text(encoding="utf-8")
     return Lark(grammar, parser="lalr", transformer=TreeBuilder(), cache=_cache_file() or False)
@@ -82,15 +94,19 @@ def _cache_file() -> str | None:
     return str(folder / f"ptx-{sys.implementation.cache_tag}.lark")
 
 
+def _without_comments(text: str) -> str:
+    return _STRING_OR_COMMENT.sub(_blank, text) if "/" in text or "#" in text else text
+
+
 def _blank(match: re.Match[str]) -> str:
     text = match[0]
     if text.startswith("/*") and not text[2:].endswith("*/"):
-        raise PtxSyntaxError("this comment is never closed", match.start(), "end it with `*/`")
+        error = PtxSyntaxError("this comment is never closed", match.start(), "end it with `*/`")
+        raise _located(error, match.string)
     return text if text.startswith('"') else " " * len(text)
 
 
 def _check_brackets(code: str) -> None:
-    """Refuse nesting that would overflow the stack of whatever walks the tree."""
     depth = 0
     for match in _BRACKET.finditer(code):
         depth += 1 if match[0] in _CLOSERS else -1

@@ -8,6 +8,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from ptxgen.errors import InputError
+
+# Of brackets and expressions. More would overflow the stack of whatever walks the tree.
+MAX_DEPTH = 64
+
+
+class PtxSyntaxError(InputError):
+    """`offset` counts characters in the text that was parsed."""
+
+    def __init__(self, message: str, offset: int = 0, help: str | None = None) -> None:
+        super().__init__(message, help=help)
+        self.offset = offset
+
 
 @dataclass(frozen=True, slots=True)
 class Name:
@@ -172,3 +185,11 @@ def flatten(statements: Iterable[Statement]) -> Iterator[Instruction | Label | D
             yield from flatten(statement.statements)
         else:
             yield statement
+
+
+def as_statement(node: Statement | Function) -> Statement:
+    """Inline asm may declare a function, which then stands as a block of its parameters and body."""
+    if isinstance(node, Function):
+        body = node.body.statements if node.body else ()
+        return Block((*node.results, *node.parameters, *body), node.offset)
+    return node

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from typing import Any
 
-from ptxgen.errors import InputError
 from ptxgen.ptx import constants
+from ptxgen.ptx.plain import plain_operand
 from ptxgen.ptx.syntax import (
+    MAX_DEPTH,
     Address,
     Block,
     Declaration,
@@ -24,12 +24,11 @@ from ptxgen.ptx.syntax import (
     Name,
     Operand,
     Placeholder,
-    Statement,
+    PtxSyntaxError,
     Variable,
     Vector,
+    as_statement,
 )
-
-MAX_DEPTH = 64
 
 _SPACES = ("reg", "sreg", "const", "global", "local", "param", "shared", "tex")
 _ARGUMENT = re.compile(r'"((?:[^"\\]|\\.)*)"|([^\s,;()+"]+)')
@@ -38,14 +37,6 @@ _PLAIN_OPERAND = re.compile(r"[%\w$]+")
 _UNKNOWN_COUNT = 1 << 31
 
 Children = list[Any]
-
-
-class PtxSyntaxError(InputError):
-    """`offset` counts characters in the text that was parsed."""
-
-    def __init__(self, message: str, offset: int = 0, help: str | None = None) -> None:
-        super().__init__(message, help=help)
-        self.offset = offset
 
 
 class TreeBuilder:
@@ -71,7 +62,7 @@ class TreeBuilder:
             operands = [_bare(operand) for operand in operands]
         if plain:
             operands += [
-                _plain_operand(m[0], plain.start_pos + m.start()) for m in _PLAIN_OPERAND.finditer(plain)
+                plain_operand(m[0], plain.start_pos + m.start()) for m in _PLAIN_OPERAND.finditer(plain)
             ]
         return Instruction(guard, opcode, tuple(qualifiers), tuple(operands), mnemonic.start_pos)
 
@@ -91,9 +82,6 @@ class TreeBuilder:
         if selector:
             return Expression(f".{selector}", (placeholder,), offset)
         return placeholder
-
-    def placeholders(self, children: Children) -> Vector:
-        return _placeholders(str(children[0]), children[0].start_pos)
 
     def number(self, children: Children) -> Integer | Float:
         return _number(children[0], children[0].start_pos)
@@ -173,32 +161,6 @@ class TreeBuilder:
             body=body[0] if body else None,
             offset=(linkage[0] if linkage else keyword).start_pos,
         )
-
-
-def as_statement(node: Statement | Function) -> Statement:
-    """Inline asm may declare a function, which then stands as a block of its parameters and body."""
-    if isinstance(node, Function):
-        body = node.body.statements if node.body else ()
-        return Block((*node.results, *node.parameters, *body), node.offset)
-    return node
-
-
-@functools.lru_cache(maxsize=256)
-def _placeholders(text: str, offset: int) -> Vector:
-    """The variants of a matrix instruction repeat their long lists, mostly at the same place."""
-    matches = _PLACEHOLDER.finditer(text)
-    return Vector(tuple([_placeholder(m[1], offset + m.start()) for m in matches]), offset)
-
-
-def _plain_operand(text: str, offset: int) -> Operand:
-    if text[0].isdigit():
-        return _number(text, offset)
-    return _placeholder(text[1:], offset) if text[0] == "%" and text[1].isdigit() else Name(text, offset)
-
-
-@functools.lru_cache(maxsize=8192)
-def _placeholder(number: str, offset: int) -> Placeholder:
-    return Placeholder(int(number), offset)
 
 
 def _argument(match: re.Match[str]) -> int | str:

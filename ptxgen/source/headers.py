@@ -71,7 +71,11 @@ class Header:
 
     @cached_property
     def macros(self) -> list[Macro]:
-        directives = read_directives(read_code(self._read()))
+        text = self._read().text
+        last = next((line for line in reversed(list(_LINE.finditer(text))) if line[2]), None)
+        # Megabytes of code may follow the last `#define`, and matter only if it opens a comment.
+        end = last.end() if last and "/*" not in last[0] else len(text)
+        directives = read_directives(read_code(Source(self.path, text[:end])))
         return [directive.macro for directive in directives if directive.macro and directive.macro.body]
 
 

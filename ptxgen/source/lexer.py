@@ -109,6 +109,8 @@ def closing(skeleton: str, opening: int) -> int | None:
 
 def split_list(skeleton: str) -> list[str]:
     """The items between commas that are outside brackets and template arguments."""
+    if not any(mark in skeleton for mark in "()[]{}<"):  # a matrix instruction's wrapper has a hundred
+        return [item.strip() for item in skeleton.split(",")] if skeleton.strip() else []
     items, depth, start, resume = [], 0, 0, 0
     for match in _SEPARATOR.finditer(skeleton):
         mark, offset = match[0], match.start()

@@ -107,22 +107,22 @@ class Guards:
         return condition.offset if condition.source is self.macros.source else 0
 
     def _decide(self, condition: Condition) -> Truth:
-        may, on_target = self._where(condition, False, (None, condition.holds))
-        must, _ = self._where(condition, True, (condition.holds,))
+        may, on_target = self._where(condition, ALL_TARGETS, False, (None, condition.holds))
+        must, _ = self._where(condition, may, True, (condition.holds,))
         is_dead = not may and _as_bool(self.outcome(condition, _ANY, False, 0)[0]) == (not condition.holds)
-        return Truth(may, must & may, on_target, is_dead)
+        return Truth(may, must, on_target, is_dead)
 
     def _where(
-        self, condition: Condition, assume: bool, outcomes: tuple[bool | None, ...]
+        self, condition: Condition, among: frozenset[Target], assume: bool, outcomes: tuple[bool | None, ...]
     ) -> tuple[frozenset[Target], bool]:
         """The targets for which the test has one of the outcomes, and whether it asks about the target."""
         on_target = self.outcome(condition, _OLDEST, assume, 0)[1]
         found = frozenset(
             target
-            for target in (ALL_TARGETS if on_target else [_OLDEST])
+            for target in (among if on_target else [_OLDEST])
             if _as_bool(self.outcome(condition, target, assume, 0)[0]) in outcomes
         )
-        return (found if on_target or not found else ALL_TARGETS), on_target
+        return (found if on_target or not found else among), on_target
 
     def outcome(
         self, condition: Condition, target: Target, assume: bool, depth: int

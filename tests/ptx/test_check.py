@@ -60,3 +60,10 @@ def test_any_instruction_gets_a_verdict_that_points_into_it():
         assert len(effects(instruction).operands) == len(instruction.operands)
         for problem in verdict_on(text, source.choices("hrlqfdnC", k=2)).problems:
             assert problem.span(instruction)[0] < len(text), text
+
+
+def test_a_limit_holds_the_legal_values():
+    (instruction,) = parse_snippet("setmaxnreg.inc.sync.aligned.u32 %0;")
+    ((_, _, _, legal),) = check(instruction, Scope(())).limits
+    assert (24 in legal, 28 in legal, 264 in legal) == (True, False, False)
+    assert str(legal) == "a multiple of 8 from 24 to 256"

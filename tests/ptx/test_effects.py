@@ -80,12 +80,6 @@ def test_each_address_has_its_space():
     assert effects(instruction("ld.%2.u32 d, [a]")).operands[1].space is None
 
 
-def test_legal_values():
-    legal = effects(instruction("setmaxnreg.inc.sync.aligned.u32 n")).operands[0].legal
-    assert (24 in legal, 28 in legal, 264 in legal) == (True, False, False)
-    assert str(legal) == "a multiple of 8 from 24 to 256"
-
-
 @pytest.mark.parametrize("text", ["frobnicate a, b", "fabric.wait a, b"])
 def test_what_the_table_lacks_is_not_known(text):
     assert not effects(instruction(text)).known

@@ -195,7 +195,7 @@ def test_any_text_gives_a_tree_or_an_error_inside_it(text):
 
 
 def parse_in_a_fresh_process(cache):
-    code = "from ptxgen.ptx.parser import parse_snippet; print(parse_snippet('ret;')[0].opcode)"
+    code = "from ptxgen.ptx.parser import parse_module; print(parse_module('.func ret;').functions[0].name)"
     environment = {**os.environ, "PTXGEN_CACHE_DIR": str(cache)}
     result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
     assert (result.stdout, result.stderr) == ("ret\n", "")

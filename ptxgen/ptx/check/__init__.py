@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ptxgen.ptx.availability import TABLE_VERSION, Availability
@@ -11,12 +11,11 @@ from ptxgen.ptx.check import names, operands, qualifiers
 from ptxgen.ptx.check.shapes import UNKNOWN, Binder, Shape, of_constraint, shape_of
 from ptxgen.ptx.check.verdict import Fault, Limit, Need, Problem, Verdict
 from ptxgen.ptx.check.wording import described
-from ptxgen.ptx.effects import ranges
 from ptxgen.ptx.matching import Match, matches
 from ptxgen.ptx.registers import SPECIAL_REGISTERS
 from ptxgen.ptx.scope import Scope
 from ptxgen.ptx.syntax import Instruction
-from ptxgen.ptx.table.model import Facts
+from ptxgen.ptx.table.model import Facts, Range, When
 
 __all__ = ["Fault", "Limit", "Need", "Problem", "Shape", "Verdict", "check", "of_constraint"]
 
@@ -101,10 +100,18 @@ def _operand_problems(match: Match, shapes: tuple[Shape, ...]) -> Iterator[Probl
 def _limits(match: Match, facts: Facts, count: int) -> Iterator[Limit]:
     parameters = match.parameters(count)
     for index, parameter in enumerate(parameters if len(parameters) == count else ()):
-        accepted, legal = ranges(match.entry, parameter.role, facts)
-        if legal is not None:
+        accepted = _range(match.entry.accepted, parameter.role, facts)
+        if legal := _range(match.entry.legal, parameter.role, facts) or accepted:
             role = parameter.role.replace("_", " ")
             yield Limit(index, f"the {role} of `{match.entry.name}`", accepted, legal)
+
+
+def _range(clauses: Sequence[When[tuple[str, Range]]], role: str, facts: Facts) -> Range | None:
+    """The last clause that applies has the say."""
+    for clause in reversed(clauses):
+        if clause.value[0] == role and clause.condition.holds(facts):
+            return clause.value[1]
+    return None
 
 
 def _bad_immediates(limits: tuple[Limit, ...], shapes: tuple[Shape, ...]) -> Iterator[Problem]:
