@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from ptxgen.api.function import Function
     from ptxgen.api.spec import Kernel, Spec
     from ptxgen.lint import lint_paths, lint_text
+    from ptxgen.sim.budgets import Budgets
     from ptxgen.verify.inputs import verify_file
 
 __all__ = [
+    "Budgets",
     "CompileError",
     "Function",
     "InputError",
@@ -32,6 +34,7 @@ __all__ = [
 
 # Loaded on first use, so that the linter starts without NumPy or CUDA.
 _HOMES = {
+    "Budgets": "sim.budgets",
     "Function": "api.function",
     "Kernel": "api.spec",
     "Spec": "api.spec",

@@ -2,32 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ptxgen.binary import Binary
 from ptxgen.ptx.targets import Target
 
 Array = NDArray[Any]
 Dim3 = tuple[int, int, int]
 
 POISON = 0xCD
-
-
-@dataclass(frozen=True)
-class Binary:
-    """A compiled source. `registers` is each kernel's count per thread, as ptxas reports it."""
-
-    name: str
-    target: Target
-    ptx: str
-    cubin: bytes = b""
-    registers: Mapping[str, int] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
-    source: str = ""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 from typing import Any
 
@@ -27,6 +29,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        atexit.register(gc.freeze)  # spares the last collections, which free what the system is about to
         try:
             return super().invoke(ctx)
         except PtxgenError as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import gc
 import sys
 from collections.abc import Callable, Iterator
@@ -67,7 +66,8 @@ def command(
 
     A PATH is a file, a folder, or `-` for standard input. The default is the current folder.
     """
-    _tune_python()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    sys.setswitchinterval(_SECONDS_PER_TURN)
     piped = "-" in paths or stdin_filename is not None
     _check_usage(
         paths, piped=piped, fix=fix, diff=diff, output_format=output_format, accept=bool(new_baseline)
@@ -99,12 +99,6 @@ def command(
     if output_format != "json":
         tell("\n".join(_summary(report, verbose=verbose)))
     raise SystemExit(report.exit_status(strict=strict))
-
-
-def _tune_python() -> None:
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    atexit.register(gc.freeze)  # spares the last collections, which free what the system is about to
-    sys.setswitchinterval(_SECONDS_PER_TURN)
 
 
 def _check_usage(

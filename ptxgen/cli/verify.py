@@ -44,7 +44,7 @@ class _Budget(click.Option):
     """Looks its default up only for `--help`, since that loads the simulator."""
 
     def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
-        from ptxgen.sim import Budgets
+        from ptxgen.sim.budgets import Budgets
 
         record = super().get_help_record(ctx)
         return record and (record[0], f"{record[1]}  [default: {getattr(Budgets(), str(self.name)):,}]")
@@ -119,7 +119,7 @@ def _verify(
 
         return Report(str(file), verify_schedule(file))
 
-    from ptxgen.sim import Budgets
+    from ptxgen.sim.budgets import Budgets
 
     def running(steps: int, schedule: int) -> None:
         status(f"verifying {file}: schedule {schedule}, {counted(steps, 'step')}")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from ptxgen.backend import Binary
+from ptxgen.binary import Binary
 from ptxgen.cuda import cache, log, nvrtc
 from ptxgen.errors import CompileError, UnavailableError
 from ptxgen.ptx.targets import Target

@@ -6,7 +6,8 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-from ptxgen.backend import Binary, Device
+from ptxgen.backend import Device
+from ptxgen.binary import Binary
 from ptxgen.errors import LaunchError, UnavailableError
 from ptxgen.ptx.targets import Target
 

@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ptxgen.backend import Array, Binary, Buffer, Launch
+from ptxgen.backend import Array, Buffer, Launch
+from ptxgen.binary import Binary
 from ptxgen.cuda.compiler import Source, compile_source
 from ptxgen.cuda.driver import call
 from ptxgen.cuda.gpu import Gpu

@@ -8,7 +8,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
-from ptxgen.backend import Array, Backend, Binary, Launch
+from ptxgen.backend import Array, Backend, Launch
+from ptxgen.binary import Binary
 from ptxgen.cuda.compiler import Source, compile_source
 from ptxgen.cuda.gpu import Gpu
 from ptxgen.errors import PtxgenError

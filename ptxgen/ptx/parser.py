@@ -25,7 +25,7 @@ from ptxgen.ptx.syntax import (
 if TYPE_CHECKING:
     from lark import Lark
 
-__all__ = ["PtxSyntaxError", "parse_module", "parse_snippet"]
+__all__ = ["PtxSyntaxError", "load_grammar", "parse_module", "parse_snippet"]
 
 _STRING_OR_COMMENT = re.compile(
     r'"(?:[^"\\\n]|\\.)*+"?|//[^\n]*|/\*.*?(?:\*/|\Z)|^#(?:line)? \d[^\n]*', re.S | re.M
@@ -62,7 +62,7 @@ def _parse(code: str, text: str) -> list[Statement | Function]:
 
     try:
         _check_brackets(code)
-        return cast("list[Statement | Function]", _lark().parse(code))
+        return cast("list[Statement | Function]", load_grammar().parse(code))
     except UnexpectedInput as error:
         at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         offset = len(code) if at_end else error.pos_in_stream or 0
@@ -72,7 +72,7 @@ def _parse(code: str, text: str) -> list[Statement | Function]:
 
 
 @functools.cache
-def _lark() -> Lark:
+def load_grammar() -> Lark:
     from lark import Lark
 
     from ptxgen.ptx.transformer import TreeBuilder
@@ -152,7 +152,7 @@ def _accepts(beginning: str) -> bool:
     from lark import UnexpectedInput
 
     try:
-        _lark().parse_interactive(beginning).exhaust_lexer()
+        load_grammar().parse_interactive(beginning).exhaust_lexer()
     except (UnexpectedInput, PtxSyntaxError):
         return False
     return True

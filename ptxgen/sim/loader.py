@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptxgen.backend import Array, Binary, Buffer, Device, Dim3, Launch, dim3
+from ptxgen.backend import Array, Buffer, Device, Dim3, Launch, dim3
+from ptxgen.binary import Binary
 from ptxgen.errors import LaunchError
 from ptxgen.sim.decode.linker import link
 from ptxgen.sim.decode.literals import initial_bytes

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from ptxgen.backend import Binary
+from ptxgen.binary import Binary
 from ptxgen.cuda.compiler import compile_all, toolkit
 from ptxgen.errors import LaunchError, UnavailableError
 from ptxgen.families.base import Case

@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from ptxgen.backend import Backend, Binary, Device
+from ptxgen.backend import Backend, Device
+from ptxgen.binary import Binary
 from ptxgen.cuda.driver import can_run
 from ptxgen.cuda.gpu import Gpu
 from ptxgen.diagnostics.verdict import Verification

@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ptxgen.backend import Backend, Binary
+from ptxgen.backend import Backend
+from ptxgen.binary import Binary
 from ptxgen.cuda.compiler import Source, compile_source
 from ptxgen.errors import LaunchError
 from ptxgen.families.litmus.harness import MAX_OUTCOMES, TORN, Harness

@@ -7,7 +7,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ptxgen.backend import Binary, Device
+from ptxgen.backend import Device
+from ptxgen.binary import Binary
 from ptxgen.cuda.compiler import toolkit
 from ptxgen.diagnostics import Diagnostic
 from ptxgen.errors import CompileError, UnavailableError

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ptxgen import families
-from ptxgen.backend import Binary
+from ptxgen.binary import Binary
 from ptxgen.cuda.compiler import Source, compile_source
 from ptxgen.errors import CompileError, InputError, did_you_mean
 from ptxgen.families.base import Family

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from ptxgen.backend import Binary
+from ptxgen.binary import Binary
 from ptxgen.cuda.compiler import compile_all
 from ptxgen.diagnostics import Diagnostic, Note, Span
 from ptxgen.diagnostics.verdict import Verification, combine
-from ptxgen.sim import Simulator
-from ptxgen.verify import Budgets, Verifier
+from ptxgen.sim.budgets import Budgets
+from ptxgen.sim.simulator import Simulator
 from ptxgen.verify.report import Report
+from ptxgen.verify.verifier import Verifier
 from ptxgen.workflows.execute import Outcome, job_for, outcome_of
 from ptxgen.workflows.spec import Generated, generate_all, only
 

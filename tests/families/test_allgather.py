@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from ptxgen.errors import InputError
-from ptxgen.verify import Verifier
+from ptxgen.verify.verifier import Verifier
 from ptxgen.workflows.verify import check_on_simulator
 from tests.families.support import check, edited, kernel
 

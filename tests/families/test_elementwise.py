@@ -10,8 +10,8 @@ from ptxgen.cuda.compiler import Source, compile_source
 from ptxgen.errors import CompileError, InputError
 from ptxgen.families.base import Mismatch
 from ptxgen.families.elements import ELEMENTS
-from ptxgen.sim import Simulator
-from ptxgen.verify import Verifier
+from ptxgen.sim.simulator import Simulator
+from ptxgen.verify.verifier import Verifier
 from tests.families.elementwise_cases import PIPELINES, RINGS, agrees_with_numpy
 from tests.families.support import check, edited, kernel
 

@@ -6,12 +6,13 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ptxgen.backend import Binary, Launch
+from ptxgen.backend import Launch
+from ptxgen.binary import Binary
 from ptxgen.errors import LaunchError
 from ptxgen.families.litmus.layout import layout_of
 from ptxgen.litmus import racing_instructions
 from ptxgen.ptx.targets import Target
-from ptxgen.verify import Verifier
+from ptxgen.verify.verifier import Verifier
 from tests.litmus.writing import litmus, text
 
 TARGET = Target(90)

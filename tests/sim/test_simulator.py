@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
-from ptxgen.backend import POISON, Binary, Buffer, Launch, upload
+from ptxgen.backend import POISON, Buffer, Launch, upload
+from ptxgen.binary import Binary
 from ptxgen.cuda.compiler import Source, compile_source
 from ptxgen.errors import LaunchError
 from ptxgen.ptx.targets import Target
-from ptxgen.sim import Budgets, Simulator
+from ptxgen.sim.budgets import Budgets
+from ptxgen.sim.simulator import Simulator
 
 HOPPER = Target(90, "a")
 

@@ -12,7 +12,7 @@ import pytest
 from ptxgen.backend import Buffer, Launch
 from ptxgen.cli.verify import command
 from ptxgen.ptx.targets import Target
-from ptxgen.sim import Simulator
+from ptxgen.sim.simulator import Simulator
 from ptxgen.verify.inputs.arguments import read_arguments
 from ptxgen.verify.inputs.kernels import compile_kernel
 from ptxgen.verify.inputs.program import read_source

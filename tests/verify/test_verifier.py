@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ptxgen.backend import Binary, Launch
+from ptxgen.backend import Launch
+from ptxgen.binary import Binary
 from ptxgen.cuda.compiler import Source, compile_source
 from ptxgen.errors import LaunchError
 from ptxgen.lint.pages import all_pages
 from ptxgen.ptx.targets import Target
-from ptxgen.verify import Budgets, Verifier
+from ptxgen.sim.budgets import Budgets
+from ptxgen.verify.verifier import Verifier
 
 ROOT = Path(__file__).parents[2]
 HEADERS = {

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxgen.backend import Array, Backend, Binary, Buffer, Launch, upload
+from ptxgen.backend import Array, Backend, Buffer, Launch, upload
+from ptxgen.binary import Binary
 from ptxgen.errors import LaunchError
 from ptxgen.families.litmus import harness as limits
 from ptxgen.families.litmus.harness import Harness

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ptxgen.backend import Dim3, Launch, dim3
 from ptxgen.diagnostics.text import counted
 from ptxgen.errors import CompileError, InputError, LaunchError
+from ptxgen.ptx.parser import load_grammar
 from ptxgen.ptx.targets import Target
-from ptxgen.verify import Budgets, Verifier
-from ptxgen.verify.inputs.arguments import read_arguments
+from ptxgen.sim.budgets import Budgets
 from ptxgen.verify.inputs.kernels import Kernel, compile_kernel, find_kernel
 from ptxgen.verify.inputs.program import read_ptx, read_source
-from ptxgen.verify.report import Report
+
+if TYPE_CHECKING:
+    from ptxgen.backend import Dim3
+    from ptxgen.verify.report import Report
 
 __all__ = ["verify_file"]
 
@@ -41,7 +46,15 @@ def verify_file(
     `progress` is told the steps so far and the schedule. Raises `InputError` or `UnavailableError`.
     """
     target = Target.parse(arch) if arch else None
-    found = _load(Path(path), kernel, target, defines, [*map(Path, include_dirs)])
+    with ThreadPoolExecutor(1) as meanwhile:
+        meanwhile.submit(_prepare_verifier)
+        found = _load(Path(path), kernel, target, defines, [*map(Path, include_dirs)])
+
+    from ptxgen.backend import Launch, dim3
+    from ptxgen.verify.inputs.arguments import read_arguments
+    from ptxgen.verify.report import Report
+    from ptxgen.verify.verifier import Verifier
+
     binary = found.binary
     verifier = Verifier(binary.target, budgets=budgets or Budgets(), progress=progress, timeline=timeline)
     untouched = verifier.verification
@@ -57,6 +70,12 @@ def verify_file(
     blocks, threads = (math.prod(dim3(size)) for size in (grid, block))
     subject = f"{found.name} on {binary.target}, {counted(blocks, 'block')} of {counted(threads, 'thread')}"
     return Report(subject, verifier.verification, verifier.timelines)
+
+
+def _prepare_verifier() -> None:
+    """This takes about as long as compiling, so it runs beside the compiler, and this module imports late."""
+    load_grammar()
+    importlib.import_module("ptxgen.verify.verifier")
 
 
 def _load(

@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ptxgen.backend import Binary
+from ptxgen.binary import Binary
 from ptxgen.cuda.compiler import Source
 from ptxgen.errors import CompileError, InputError, did_you_mean
 from ptxgen.ptx.parser import parse_module

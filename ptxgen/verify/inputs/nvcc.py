@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ptxgen.backend import Binary
+from ptxgen.binary import Binary
 from ptxgen.cuda import cache, log
 from ptxgen.cuda.compiler import Source
 from ptxgen.cuda.nvrtc import Output
 from ptxgen.errors import CompileError, UnavailableError
 from ptxgen.verify.inputs.tools import assemble, run
 
-_OPTIONS = ("-ptx", "-lineinfo", "--std=c++17", "--expt-relaxed-constexpr", "--extended-lambda", "-MD")
+_OPTIONS = ("-ptx", "-lineinfo", "--std=c++17", "--expt-relaxed-constexpr", "--extended-lambda", "--keep")
 _SUMMARY = re.compile(r"^\d+ errors? detected in the compilation of .*", re.M)  # it names the copy
+_ENTERED_FILE = re.compile(rb'^# 1 "((?:[^"\\\n]|\\.)*)" 1', re.M)
 _HOST_ERROR = re.compile(r"^(.+?):(\d+):\d+: (?:fatal )?error: (.*)", re.M)
 
 
@@ -43,14 +45,17 @@ def _stamps(files: Iterable[str]) -> dict[str, str | None]:
 
 def _to_ptx(nvcc: str, source: Source, folder: Path) -> tuple[str, list[str]]:
     """The PTX, and the headers that went into it."""
-    copy, macros, ptx, rule = (folder / f"source.{suffix}" for suffix in ("cu", "h", "ptx", "d"))
+    copy, macros, ptx = (folder / f"source.{suffix}" for suffix in ("cu", "h", "ptx"))
     links = _stage(source, copy, macros)
     inputs = ["--pre-include", str(macros), *(f"-I{link}" for link in links), str(copy)]
-    succeeded, text = run([nvcc, *_OPTIONS, f"-arch={source.target}", *inputs, "-MF", rule, "-o", ptx])
+    succeeded, text = run(
+        [nvcc, *_OPTIONS, f"-arch={source.target}", *inputs, "--keep-dir", folder, "-o", ptx]
+    )
     if not succeeded:
         raise _failure(source.name, _renamed(text, links))
-    words = re.findall(r"(?:\\ |\S)+", rule.read_text(errors="surrogateescape"))
-    files = [_renamed(word.replace("\\ ", " "), links) for word in words if word.startswith("/")]
+    # `-MD` would list the headers too, but preprocesses the file a second time for it.
+    entered = {name for kept in folder.glob("*.ii") for name in _ENTERED_FILE.findall(kept.read_bytes())}
+    files = [_renamed(os.fsdecode(re.sub(rb"\\(.)", rb"\1", name)), links) for name in sorted(entered)]
     text = _renamed(ptx.read_text(encoding="utf-8", errors="replace"), links)
     return text, [file for file in files if not file.startswith(str(folder))]
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ptxgen.backend import Binary
+from ptxgen.binary import Binary
 from ptxgen.cuda.compiler import Source, compile_source
 from ptxgen.errors import CompileError, InputError, UnavailableError
 from ptxgen.files import read_text

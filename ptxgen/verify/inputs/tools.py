@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ptxgen.backend import Binary
+from ptxgen.binary import Binary
 from ptxgen.cuda import log
 from ptxgen.cuda.compiler import TIMEOUT_S
 from ptxgen.errors import CompileError, UnavailableError

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from ptxgen.backend import Binary
+from ptxgen.binary import Binary
 from ptxgen.worker import Worker, WorkerPool, usable_cores
 from ptxgen.workflows.bench import Measurement
 from ptxgen.workflows.execute import KERNEL_ERRORS, Outcome, isolated

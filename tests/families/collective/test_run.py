@@ -14,8 +14,8 @@ from ptxgen.families.collective.plan import ERA, STATION_HEADER_BYTES, make_plan
 from ptxgen.families.elements import ELEMENTS
 from ptxgen.msccl.model import STEP_TYPES
 from ptxgen.ptx.targets import Target
-from ptxgen.sim import Simulator
-from ptxgen.verify import Verifier
+from ptxgen.sim.simulator import Simulator
+from ptxgen.verify.verifier import Verifier
 from tests.msccl.schedules import block, xml
 
 CHAIN = str(Path(__file__).parents[3] / "examples" / "chain_allreduce.xml")

@@ -6,7 +6,7 @@ import pytest
 
 from ptxgen.litmus import decide
 from ptxgen.ptx.targets import Target
-from ptxgen.sim import Simulator
+from ptxgen.sim.simulator import Simulator
 from ptxgen.workflows.litmus import judge, observe_alone, prepare
 from tests.litmus.writing import SAME_BLOCK, litmus
 

@@ -9,8 +9,8 @@ from ptxgen.backend import Launch
 from ptxgen.errors import LaunchError
 from ptxgen.families.base import Mismatch
 from ptxgen.families.primitives.probes import model
-from ptxgen.sim import Simulator
-from ptxgen.verify import Verifier
+from ptxgen.sim.simulator import Simulator
+from ptxgen.verify.verifier import Verifier
 from ptxgen.workflows.spec import generate_all
 from ptxgen.workflows.verify import check_on_simulator
 from tests.families.primitives.building import (

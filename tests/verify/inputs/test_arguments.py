@@ -3,10 +3,11 @@ import struct
 import numpy as np
 import pytest
 
-from ptxgen.backend import Binary, Buffer
+from ptxgen.backend import Buffer
+from ptxgen.binary import Binary
 from ptxgen.errors import InputError
 from ptxgen.ptx.targets import Target
-from ptxgen.sim import Simulator
+from ptxgen.sim.simulator import Simulator
 from ptxgen.verify.inputs.arguments import read_arguments
 from ptxgen.verify.inputs.kernels import find_kernel
 

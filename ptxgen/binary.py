@@ -1,0 +1,21 @@
+"""What a compiler makes, and a backend runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ptxgen.ptx.targets import Target
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A compiled source. `registers` is each kernel's count per thread, as ptxas reports it."""
+
+    name: str
+    target: Target
+    ptx: str
+    cubin: bytes = b""
+    registers: Mapping[str, int] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    source: str = ""
