@@ -3,6 +3,7 @@
 WARP = 32
 WARPGROUP = 4 * WARP
 REGISTER_FILE = 65_536
+STATIC_SHARED_BYTES = 48 * 1024  # more must be dynamic, and asked for
 
 
 def ceil_div(value: int, divisor: int) -> int:

@@ -36,9 +36,8 @@ def view_of(operand: Any) -> View | None:
     """None for a number."""
     if isinstance(operand, numbers.Number):
         return None
-    if is_from(
-        type(operand), "torch", "Tensor"
-    ):  # its protocols refuse bfloat16, or a tensor with a gradient
+    # Its protocols refuse bfloat16, or a tensor with a gradient.
+    if is_from(type(operand), "torch", "Tensor"):
         dtype = str(operand.dtype).removeprefix("torch.")
         return View(operand.data_ptr(), operand.nbytes, dtype, operand.is_contiguous(), operand.is_cuda)
     if is_from(type(operand), "cupy", "ndarray"):
@@ -86,9 +85,8 @@ def _dlpack_view(array: Any) -> View:
     tensor = _open_capsule(capsule, b"dltensor").contents
     shape = tensor.shape[: tensor.ndim]
     contiguous = _is_packed(shape, tensor.strides[: tensor.ndim] if tensor.strides else None, 1)
-    dtype = f"{_DLPACK_KINDS.get(tensor.code, 'opaque')}{tensor.bits}" + f"x{tensor.lanes}" * (
-        tensor.lanes > 1
-    )
+    lanes = f"x{tensor.lanes}" if tensor.lanes > 1 else ""
+    dtype = f"{_DLPACK_KINDS.get(tensor.code, 'opaque')}{tensor.bits}{lanes}"
     size = math.prod(shape) * tensor.bits * tensor.lanes // 8
     return View(tensor.data + tensor.byte_offset, size, dtype, contiguous, on_gpu, stream=1)
 

@@ -8,7 +8,7 @@ from typing import Any
 from ptxgen.api.arrays import View, view_of
 from ptxgen.api.glance import glance_at
 from ptxgen.api.operands import checked
-from ptxgen.cuda import context, driver
+from ptxgen.cuda import context
 from ptxgen.cuda.gpu import Gpu
 from ptxgen.cuda.launch import Relaunch
 from ptxgen.errors import InputError
@@ -73,7 +73,7 @@ class Function:
         for producer in producers:
             context.order_streams(producer, stream)
         launch.addresses[:] = [view.address if view else 0 for view in views]
-        driver.check("cuLaunchKernelEx", launch.enqueue()[0])
+        launch()
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
         if not producers:

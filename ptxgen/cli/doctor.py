@@ -1,3 +1,5 @@
+"""`ptxgen doctor`."""
+
 from __future__ import annotations
 
 import platform

@@ -1,3 +1,5 @@
+"""`ptxgen gen`."""
+
 from __future__ import annotations
 
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`ptxgen run`."""
+
 from __future__ import annotations
 
 import collections

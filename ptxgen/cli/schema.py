@@ -1,3 +1,5 @@
+"""`ptxgen schema`."""
+
 import click
 
 from ptxgen.cli.output import show_json

@@ -1,3 +1,5 @@
+"""`ptxgen tune`."""
+
 from __future__ import annotations
 
 import time

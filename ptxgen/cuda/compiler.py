@@ -71,18 +71,18 @@ def compile_source(source: Source) -> Binary:
     )
 
 
+def try_to_compile(source: Source) -> Binary | CompileError | UnavailableError:
+    try:
+        return compile_source(source)
+    except (CompileError, UnavailableError) as error:
+        return error
+
+
 def compile_all(sources: Iterable[Source]) -> Iterator[Binary | CompileError | UnavailableError]:
     """One answer for each source, in order. A failure does not stop the others."""
-
-    def attempt(source: Source) -> Binary | CompileError | UnavailableError:
-        try:
-            return compile_source(source)
-        except (CompileError, UnavailableError) as error:
-            return error
-
     toolkit()
     with WorkerPool() as pool:
-        yield from pool.map(attempt, sources)
+        yield from pool.map(try_to_compile, sources)
 
 
 def _build(source: Source, architecture: str) -> nvrtc.Output:

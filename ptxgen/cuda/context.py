@@ -6,15 +6,12 @@ import contextlib
 from collections.abc import Iterator
 
 from ptxgen.backend import Device
-from ptxgen.cuda.driver import api, call, check, describe
+from ptxgen.cuda.driver import api, call, describe
 
 
 def current() -> int:
     """Zero where the thread has none."""
-    status, context = api().cuCtxGetCurrent()
-    if status:
-        check("cuCtxGetCurrent", status)
-    return int(context)
+    return int(call("cuCtxGetCurrent"))
 
 
 def ensure(ordinal: int = 0) -> None:

@@ -10,8 +10,7 @@ from ptxgen.backend import Device
 from ptxgen.binary import Binary
 from ptxgen.errors import LaunchError, UnavailableError
 from ptxgen.ptx.targets import Target
-
-_STATIC_SHARED_LIMIT = 48 * 1024
+from ptxgen.sizes import STATIC_SHARED_BYTES
 
 
 @functools.cache
@@ -93,7 +92,7 @@ def get_function(module: object, entry: str, device: Device) -> Any:
     function = call("cuModuleGetFunction", module, entry.encode())
     keys = api().CUfunction_attribute
     static = call("cuFuncGetAttribute", keys.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function)
-    if device.shared_bytes_per_block > _STATIC_SHARED_LIMIT:
+    if device.shared_bytes_per_block > STATIC_SHARED_BYTES:
         dynamic = device.shared_bytes_per_block - static
         call("cuFuncSetAttribute", function, keys.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, dynamic)
     if device.target.number >= 90:

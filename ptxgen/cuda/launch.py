@@ -9,36 +9,30 @@ from typing import Any
 
 import numpy as np
 
-from ptxgen.backend import Argument, Array, Buffer, Dim3, Launch, dim3
-from ptxgen.cuda.driver import api, call
+from ptxgen.backend import Argument, Array, Buffer, Launch, dim3
+from ptxgen.cuda.driver import api, check
 from ptxgen.errors import LaunchError
 
 
-def configuration(
-    grid: int | Dim3,
-    block: int | Dim3,
-    cluster: int | Dim3 | None,
-    shared_bytes: int,
-    cooperative: bool,
-) -> Any:
-    """A `CUlaunchConfig` that lacks only its stream."""
+def _configuration(launch: Launch, stream: Any) -> Any:
     driver = api()
     attributes = []
-    if cluster is not None:
+    if launch.cluster is not None:
         attribute = driver.CUlaunchAttribute()
         attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
         size = attribute.value.clusterDim
-        size.x, size.y, size.z = dim3(cluster)
+        size.x, size.y, size.z = dim3(launch.cluster)
         attributes.append(attribute)
-    if cooperative:
+    if launch.cooperative:
         attribute = driver.CUlaunchAttribute()
         attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
         attribute.value.cooperative = 1
         attributes.append(attribute)
     config = driver.CUlaunchConfig()
-    config.gridDimX, config.gridDimY, config.gridDimZ = dim3(grid)
-    config.blockDimX, config.blockDimY, config.blockDimZ = dim3(block)
-    config.sharedMemBytes = shared_bytes
+    config.gridDimX, config.gridDimY, config.gridDimZ = dim3(launch.grid)
+    config.blockDimX, config.blockDimY, config.blockDimZ = dim3(launch.block)
+    config.sharedMemBytes = launch.shared_bytes
+    config.hStream = stream
     config.attrs = attributes
     config.numAttrs = len(attributes)
     return config
@@ -49,16 +43,15 @@ class Prepared:
 
     def __init__(self, launch: Launch, function: Any, stream: Any) -> None:
         self.function = function
-        self.config = configuration(
-            launch.grid, launch.block, launch.cluster, launch.shared_bytes, launch.cooperative
-        )
-        self.config.hStream = stream
+        self.config = _configuration(launch, stream)
         self._values = [_value(argument) for argument in launch.arguments]
         self._pointers = np.array([value.ctypes.data for value in self._values], np.uint64)
-        self._address = self._pointers.ctypes.data if self._values else 0
+        address = self._pointers.ctypes.data if self._values else 0
+        # Gives the driver's status unchecked, for callers that count their microseconds.
+        self.enqueue = functools.partial(api().cuLaunchKernelEx, self.config, function, address, 0)
 
     def __call__(self) -> None:
-        call("cuLaunchKernelEx", self.config, self.function, self._address, 0)
+        check("cuLaunchKernelEx", self.enqueue()[0])
 
     def check_arguments(self, entry: str) -> None:
         """The driver reads as many bytes as the kernel declares, whatever it was given."""
@@ -84,7 +77,6 @@ class Relaunch(Prepared):
             if isinstance(operand, Buffer):
                 uses = [i for i, argument in enumerate(launch.arguments) if argument is operand]
                 self._pointers[uses] = ctypes.addressof(self.addresses) + 8 * slot
-        self.enqueue = functools.partial(api().cuLaunchKernelEx, self.config, function, self._address, 0)
 
 
 def _value(argument: Argument) -> Array:

@@ -13,11 +13,12 @@ from ptxgen.lint.inline import parse_templates
 from ptxgen.lint.rule import Finding, Rule
 from ptxgen.lint.rules import all_rules
 from ptxgen.lint.snippet import InlineSnippet, Snippet
+from ptxgen.ptx.availability import ALL_TARGETS
 from ptxgen.ptx.parser import PtxSyntaxError, parse_module
 from ptxgen.ptx.syntax import Module
 from ptxgen.ptx.targets import Target, Version
 from ptxgen.source.headers import Headers
-from ptxgen.source.reach import ALL_TARGETS, ALWAYS, MAYBE, Reach
+from ptxgen.source.reach import ALWAYS, MAYBE, Reach
 from ptxgen.source.scan import Scan, scan
 from ptxgen.source.statement import AsmStatement
 from ptxgen.source.targeting import Targeting

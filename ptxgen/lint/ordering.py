@@ -5,9 +5,9 @@ from __future__ import annotations
 from ptxgen.diagnostics import Edit
 from ptxgen.lint.snippet import InlineSnippet
 from ptxgen.ptx.effects import effects
+from ptxgen.ptx.orders import ACQUIRING, RELEASING
 from ptxgen.ptx.syntax import Instruction, Name
 
-_SYNCHRONISING = frozenset(("acquire", "release", "acq_rel", "sc"))
 _READ_ONLY_QUALIFIERS = frozenset(("nc", "const", "param", "param::entry", "param::func"))
 _READ_ONLY_OPCODES = frozenset(("ldu", "tex", "tld4", "txq", "suq"))
 # These order only registers, or the work of other asm statements, which `volatile` keeps in order.
@@ -37,7 +37,7 @@ def orders_memory(instruction: Instruction) -> bool:
     does = effects(instruction)
     if does.name.startswith(_NOT_ABOUT_CPP) or does.order == "relaxed":
         return False
-    return does.order in _SYNCHRONISING or does.is_fence or does.is_barrier or does.waits
+    return does.order in ACQUIRING + RELEASING or does.is_fence or does.is_barrier or does.waits
 
 
 def touches_mutable_memory(instruction: Instruction) -> bool:

@@ -29,8 +29,8 @@ from ptxgen.diagnostics import Diagnostic, Span
 from ptxgen.errors import did_you_mean
 from ptxgen.lint.rule import Rule
 from ptxgen.lint.snippet import Snippet
-from ptxgen.source.lexer import comments
-from ptxgen.source.text import Source
+from ptxgen.source.lexer import comments, lex
+from ptxgen.source.text import Origin, Source, Traced
 
 # No snippet can show this rule's findings: they are what is left once all the others have run.
 UNUSED_SUPPRESSION = Rule(
@@ -41,7 +41,6 @@ _DIRECTIVE = re.compile(
     r"(?://|/\*)[/*!<\s]{0,80}(?P<all>ptxgen\s*:\s*ignore\b(?:\s*\[(?P<rules>[^][\n]*)\])?)"
 )
 _CODE = re.compile(r"\S")
-_LITERAL = re.compile(r"""R"(\w{0,16})\((?s:.*?)(?:\)\1"|\Z)|"(?:\\[\s\S]|[^"\\\n])*"?|'\\?.'""")
 _ASM = re.compile(r"\b(?:asm|__asm|__asm__)\b[\w\s\\]{0,200}\(")
 _PUNCTUATION = re.compile(r"[();]")
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define\b(?:.*\\\n)*.*", re.M)
@@ -94,11 +93,11 @@ def _finding(entry: _Suppression, message: str, help: str) -> Diagnostic:
 
 
 def _find(source: Source) -> Iterator[_Suppression]:
-    found = list(comments(source.text))
+    found = comments(source.text)
     directives = [(start, match) for start, comment in found for match in _DIRECTIVE.finditer(comment)]
     if not directives:
         return
-    code = _without_comments(source.text, found)
+    code = lex(Traced.at(source.text, Origin(source, 0))).skeleton
     statements = _asm_lines(source, code)
     macros = [_lines(source, *match.span()) for match in _DEFINE.finditer(code)]
     for start, match in directives:
@@ -115,15 +114,6 @@ def _around(ordered: list[range], line: int) -> range | None:
     return ordered[index] if index >= 0 and line in ordered[index] else None
 
 
-def _without_comments(text: str, found: list[tuple[int, str]]) -> str:
-    """Spaces take their place, so that offsets hold."""
-    pieces, copied = [], 0
-    for start, comment in found:
-        pieces += [text[copied:start], re.sub(r".", " ", comment)]
-        copied = start + len(comment)
-    return "".join(pieces) + text[copied:]
-
-
 def _code_line(source: Source, code: str, comment: int) -> int:
     line_start = code.rfind("\n", 0, comment) + 1
     first = _CODE.search(code, line_start)
@@ -134,11 +124,10 @@ def _code_line(source: Source, code: str, comment: int) -> int:
 
 def _asm_lines(source: Source, code: str) -> list[range]:
     """The lines of each asm statement, from its keyword to its closing parenthesis."""
-    bare = _LITERAL.sub(lambda literal: " " * len(literal[0]), code)
     statements, end = [], 0
-    while opening := _ASM.search(bare, end):
+    while opening := _ASM.search(code, end):
         depth, end = 1, opening.end()
-        while depth and (mark := _PUNCTUATION.search(bare, end)):
+        while depth and (mark := _PUNCTUATION.search(code, end)):
             depth, end = {"(": depth + 1, ")": depth - 1, ";": 0}[mark[0]], mark.end()
         statements.append(_lines(source, opening.start(), end))
     return statements

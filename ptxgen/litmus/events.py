@@ -7,19 +7,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ptxgen.litmus.condition import COMPARISONS
 from ptxgen.litmus.program import GENERIC, Instruction, Operand, Thread
-
-
-def _divide(a: int, b: int) -> int:
-    return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-
+from ptxgen.ptx.operators import COMPARISONS, quotient
+from ptxgen.ptx.orders import ACQUIRING, RELEASING
 
 _OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
-    "div": _divide,
+    "div": lambda a, b: quotient(a, b) if b else 0,
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
@@ -59,11 +55,11 @@ class Event:
 
     @property
     def releases(self) -> bool:
-        return self.kind != "read" and self.order in ("release", "acq_rel", "sc")
+        return self.kind != "read" and self.order in RELEASING
 
     @property
     def acquires(self) -> bool:
-        return self.kind != "write" and not self.in_reduction and self.order in ("acquire", "acq_rel", "sc")
+        return self.kind != "write" and not self.in_reduction and self.order in ACQUIRING
 
     @property
     def in_reduction(self) -> bool:

@@ -10,7 +10,8 @@ from typing import Any
 from lark import Token
 
 from ptxgen.errors import InputError, did_you_mean
-from ptxgen.litmus.program import GENERIC, SCOPES, Instruction, Kind
+from ptxgen.litmus.program import GENERIC, Instruction, Kind
+from ptxgen.ptx.orders import SCOPES
 
 PROXIES = (GENERIC, "surface", "texture", "constant")
 _UPDATES = ("add", "sub", "mul", "div", "and", "or", "xor")

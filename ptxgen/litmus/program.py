@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ptxgen.litmus.condition import TRUE, Condition, Negation, Variable
+from ptxgen.ptx.orders import SCOPES
 
-SCOPES = ("cta", "cluster", "gpu", "sys")
 GENERIC = "generic"
 
 Operand = int | str  # a constant, or a register's name

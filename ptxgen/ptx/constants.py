@@ -6,43 +6,23 @@ import operator
 import struct
 from collections.abc import Callable
 
+from ptxgen.ptx.operators import BINARY, UNARY, quotient
 from ptxgen.ptx.syntax import Float, Integer, Operand
-
-_BY_PRECEDENCE = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
-PRECEDENCE = {symbol: level for level, symbols in enumerate(_BY_PRECEDENCE) for symbol in symbols.split()}
 
 _MODULUS = 1 << 64
 
 
-def _quotient(a: int, b: int) -> int:
-    return abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
-
-
 _ON_INTEGER: dict[str, Callable[[int], int]] = {
-    "+": operator.pos,
-    "-": operator.neg,
-    "~": operator.invert,
-    "!": operator.not_,
+    **UNARY,
     "(.u64)": lambda a: a % _MODULUS,
     "(.s64)": lambda a: (a + _MODULUS // 2) % _MODULUS - _MODULUS // 2,
 }
 _ON_INTEGERS: dict[str, Callable[[int, int], int]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": _quotient,
+    **BINARY,
+    "/": quotient,
     "%": lambda a, b: (a % _MODULUS) % (b % _MODULUS),
     "<<": lambda a, b: a << b % 64,
     ">>": lambda a, b: a >> b % 64,
-    "&": operator.and_,
-    "|": operator.or_,
-    "^": operator.xor,
-    "<": operator.lt,
-    ">": operator.gt,
-    "<=": operator.le,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
     "&&": lambda a, b: bool(a and b),
     "||": lambda a, b: bool(a or b),
 }

@@ -193,3 +193,9 @@ def as_statement(node: Statement | Function) -> Statement:
         body = node.body.statements if node.body else ()
         return Block((*node.results, *node.parameters, *body), node.offset)
     return node
+
+
+def defined_by(statement: Statement) -> tuple[Label | Variable, ...]:
+    if isinstance(statement, Label):
+        return (statement,)
+    return statement.variables if isinstance(statement, Declaration) else ()

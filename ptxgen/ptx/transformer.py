@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from ptxgen.ptx import constants
+from ptxgen.ptx.operators import PRECEDENCE
 from ptxgen.ptx.plain import plain_operand
 from ptxgen.ptx.syntax import (
     MAX_DEPTH,
@@ -216,11 +217,11 @@ def _by_precedence(children: Children) -> Operand:
     pending: list[str] = []
 
     def reduce(level: int) -> None:
-        while pending and constants.PRECEDENCE[pending[-1]] >= level:
+        while pending and PRECEDENCE[pending[-1]] >= level:
             operands[-2:] = [_apply(pending.pop(), operands[-2:], operands[-2].offset)]
 
     for symbol, operand in zip(children[1::2], children[2::2], strict=True):
-        reduce(constants.PRECEDENCE[symbol])
+        reduce(PRECEDENCE[symbol])
         pending.append(str(symbol))
         operands.append(operand)
     reduce(0)

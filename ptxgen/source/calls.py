@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ptxgen.source.declarations import Declared
+from ptxgen.source.declarators import Declared
 from ptxgen.source.lexer import closing, closing_angle, skip_space, split_list
 from ptxgen.source.scopes import Function, Scopes
 

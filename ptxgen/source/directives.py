@@ -65,9 +65,8 @@ class Directive(NamedTuple):
 def read_directives(code: Code) -> list[Directive]:
     directives: list[Directive] = []
     guard: Guard = ()
-    groups: list[
-        tuple[Guard, Guard]
-    ] = []  # for each open `#if`: the guard around it, and that of its next branch
+    # For each open `#if`: the guard around it, and that of its next branch.
+    groups: list[tuple[Guard, Guard]] = []
     lines = [line for line in _DIRECTIVE.finditer(code.skeleton) if _begins_line(code.skeleton, line.start())]
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         word = line[1]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 import re
 from collections.abc import Callable
 
+from ptxgen.ptx.operators import BINARY, UNARY, quotient
 from ptxgen.source.expressions import Node
 from ptxgen.source.types import plain_type
 
@@ -13,36 +13,12 @@ Resolver = Callable[[Node], int | None]
 
 _INTEGER = re.compile(r"(0[xX][\da-fA-F]{1,32}|0[bB][01]{1,128}|0[0-7]{0,43}|[1-9]\d{0,39})[uUlLzZ]*")
 _LIMIT = 1 << 128
-
-
-def _divide(left: int, right: int) -> int:
-    quotient = abs(left) // abs(right)
-    return quotient if (left < 0) == (right < 0) else -quotient
-
-
-_UNARY: dict[str, Callable[[int], int]] = {
-    "-": operator.neg,
-    "+": operator.pos,
-    "~": operator.invert,
-    "!": operator.not_,
-}
 _BINARY: dict[str, Callable[[int, int], int | None]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": lambda left, right: _divide(left, right) if right else None,
-    "%": lambda left, right: left - right * _divide(left, right) if right else None,
+    **BINARY,
+    "/": lambda left, right: quotient(left, right) if right else None,
+    "%": lambda left, right: left - right * quotient(left, right) if right else None,
     "<<": lambda left, right: left << right if 0 <= right < 128 else None,
     ">>": lambda left, right: left >> right if right >= 0 else None,
-    "&": operator.and_,
-    "|": operator.or_,
-    "^": operator.xor,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-    "<=": operator.le,
-    ">=": operator.ge,
     "=": lambda _, right: right,
 }
 
@@ -60,9 +36,9 @@ def evaluate(node: Node, resolve: Resolver) -> int | None:
         return integer_literal(text)
     if kind == "name" and text in ("true", "false"):
         return int(text == "true")
-    if kind == "unary" and text in _UNARY:
+    if kind == "unary" and text in UNARY:
         value = evaluate(children[0], resolve)
-        return None if value is None else int(_UNARY[text](value))
+        return None if value is None else int(UNARY[text](value))
     if kind == "binary":
         return _binary(text, children[0], children[1], resolve)
     if kind == "choice":

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from ptxgen.source.calls import Context
-from ptxgen.source.declarations import Declared, read_parameters
+from ptxgen.source.declarators import Declared, read_parameters
 from ptxgen.source.evaluate import evaluate
 from ptxgen.source.expressions import Node
 from ptxgen.source.templates import awaits_call

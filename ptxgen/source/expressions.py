@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from ptxgen.ptx.operators import PRECEDENCE
 from ptxgen.source.lexer import closing, closing_angle, skip_space, split_list
 from ptxgen.source.types import plain_type
 
@@ -31,8 +32,6 @@ class Node(NamedTuple):
 UNKNOWN = Node("unknown")
 
 _MAX_TOKENS = 200  # also bounds the depth of the tree
-_LEVELS = ("=", "||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
-_PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators.split()}
 _TOKEN = re.compile(
     r"\.?\d(?:[eEpP][-+]|[\w.'])*+|(?:::)?[A-Za-z_]\w*+(?:::\w++)*+|->|\+\+|--|<<|>>|&&|\|\||[-+*/%&|^<>=!]=|\S"
 )
@@ -98,7 +97,7 @@ class _Parser:
 
     def _binary(self, least: int) -> Node:
         node = self._unary()
-        while (level := _PRECEDENCE.get(self.token, -1)) >= least:
+        while (level := PRECEDENCE.get(self.token, -1)) >= least:
             node = Node("binary", self._take(), (node, self._binary(level + 1)))
         return node
 

@@ -15,10 +15,8 @@ from ptxgen.source.directives import Macro, read_directives
 from ptxgen.source.lexer import read_code
 from ptxgen.source.text import Source
 
-ASM_KEYWORD = re.compile(
-    r"asm(?:(?<!\wasm)\b|(?<=\b__asm)(?:__)?\b)"
-)  # `asm` comes first: it is searched fast
-
+# `asm` comes first, since a literal start is searched fast.
+ASM_KEYWORD = re.compile(r"asm(?:(?<!\wasm)\b|(?<=\b__asm)(?:__)?\b)")
 _SIZE_LIMIT = 16 << 20
 _MAX_NEIGHBOURS = 1000
 _SOURCES = (".h", ".hpp", ".cuh", ".cu")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from ptxgen.source.declarations import read_parameters
+from ptxgen.source.declarators import read_parameters
 from ptxgen.source.evaluate import integer_literal
 from ptxgen.source.expressions import Node, parse_expression
 from ptxgen.source.program import Program
@@ -115,13 +115,8 @@ class _Inference:
 def _literal(text: str) -> CType | None:
     value = integer_literal(text)
     if value is None:
-        return (
-            FLOAT
-            if re.fullmatch(r"[\d.eE+-]+[fF]", text)
-            else DOUBLE
-            if re.fullmatch(r"[\d.eE+-]+", text)
-            else None
-        )
+        real = re.fullmatch(r"[\d.eE+-]+([fF]?)", text)
+        return real and (FLOAT if real[1] else DOUBLE)
     fits = value < 1 << (31 if text.isdigit() and not text.startswith("0") else 32)
     return CType("integer", 4 if fits and "l" not in text.lower() else 8, signed="u" not in text.lower())
 

@@ -1,4 +1,4 @@
-"""What a file's C++ says about its names: where they are written, and which constants they hold."""
+"""What a file's C++ says about its names: which constants they hold, and which branches are taken."""
 
 from __future__ import annotations
 
@@ -11,26 +11,23 @@ from typing import NamedTuple
 from ptxgen.diagnostics import Note
 from ptxgen.source.calls import Calls, CallSite, Chain, Context
 from ptxgen.source.control import Control, controls_in
-from ptxgen.source.declarations import Declarations, Declared
+from ptxgen.source.declarations import Declarations
+from ptxgen.source.declarators import Declared
 from ptxgen.source.evaluation import Evaluation
 from ptxgen.source.expansion import ExpansionError
 from ptxgen.source.expressions import UNKNOWN, Node, parse_expression
-from ptxgen.source.lexer import IDENTIFIER, lex, split_list
+from ptxgen.source.lexer import IDENTIFIER, lex
 from ptxgen.source.scopes import Function, Nest, Region, Scopes
 from ptxgen.source.templates import instance_of, template_argument
 from ptxgen.source.text import Origin, Traced
 from ptxgen.source.types import plain_type
 from ptxgen.source.unit import Unit
+from ptxgen.source.writes import Writes
 
 __all__ = ["Constant", "Context", "Program"]
 
 _MAX_EXITS = 32
-_ASSIGNED_AFTER = re.compile(r"(?:\.\w++)*+\s*+(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--|\{)")
-_ASSIGNED_BEFORE = re.compile(r'(?:\+\+|--|[(,=]\s*&|&\s*\w+\s*=|"[=+]\w"\s*\((?:[^();]*\()?)\s*$')
 _ASSIGNMENT = re.compile(r"\w++\s*+=(?!=)([^;]{1,400}+);")
-_ARGUMENT_OF = re.compile(r"(\w+)\s*(?:<[^();]*>\s*)?\(((?:[^();]|\([^();]*\))*,)?\s*$")
-_ARGUMENT_END = re.compile(r"\s*+[,)]")
-_LEAVES_ARGUMENTS = re.compile(r"__\w+|\w+_cast|if|while|switch|sizeof|min|max|printf|assert|atomic\w+")
 
 
 class Constant(NamedTuple):
@@ -47,10 +44,9 @@ class Program:
         self.scopes = Scopes(unit)
         self.calls = Calls(self.scopes)
         self.declarations = Declarations(unit, self.scopes)
+        self.writes = Writes(self.scopes, self.calls).find
         self._controls: dict[Function, Nest[Control]] = {}
         self._exits: dict[Function, list[Control]] = {}
-        self._occurrences: dict[Function, dict[str, list[int]]] = {}
-        self._writes: dict[tuple[Function, str], list[int]] = {}
 
     def controls(self, function: Function) -> Nest[Control]:
         if function not in self._controls:
@@ -61,36 +57,6 @@ class Program:
         """The branches and loops that hold an offset, innermost first."""
         if function := self.scopes.function_at(offset):
             yield from self.controls(function).around(offset)
-
-    def writes(self, name: str, region: Region) -> list[int]:
-        """The offsets in a part of a function at which a name is given a value, or may be."""
-        if not (function := self.scopes.function_at(region.start)):
-            return []
-        if function not in self._occurrences:
-            index = self._occurrences[function] = {}
-            for match in IDENTIFIER.finditer(self.text, function.start, function.end):
-                index.setdefault(match[0], []).append(match.start())
-        if (function, name) not in self._writes:
-            offsets = self._occurrences[function].get(name, [])
-            self._writes[function, name] = [offset for offset in offsets if self._is_write(name, offset)]
-        return [offset for offset in self._writes[function, name] if offset in region]
-
-    def _is_write(self, name: str, offset: int) -> bool:
-        end, before = offset + len(name), self.text[max(offset - 160, 0) : offset]
-        if self.text.startswith(("[", "->"), end) and not before.endswith(("++", "--")):
-            return False  # what it points to, not the name
-        if _ASSIGNED_AFTER.match(self.text, end) or _ASSIGNED_BEFORE.search(before):
-            return True
-        call = _ARGUMENT_END.match(self.text, end) and _ARGUMENT_OF.search(before)
-        if not call or _LEAVES_ARGUMENTS.fullmatch(call[1]) or plain_type(call[1]):
-            return False
-        position = len(split_list(f"{call[2] or ''}x")) - 1
-        taken = [
-            parameter
-            for f in self.calls.named(call[1])[:8]
-            for parameter in f.parameters[position : position + 1]
-        ]
-        return not taken or any("&" in parameter and "const" not in parameter for parameter in taken)
 
     def source_of(self, name: str, context: Context) -> tuple[Node, Context] | None:
         """The expression from which a name has its one value: an initializer, or an argument of the call."""

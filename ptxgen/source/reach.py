@@ -7,13 +7,13 @@ from collections.abc import Hashable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from ptxgen.ptx.availability import ALL_TARGETS
 from ptxgen.ptx.targets import TARGETS, Target, Version
 from ptxgen.source.directives import Condition, Guard, Macro
 from ptxgen.source.evaluate import evaluate
 from ptxgen.source.expressions import Node, parse_expression
 from ptxgen.source.macros import Macros
 
-ALL_TARGETS = frozenset(TARGETS)
 _OLDEST = min(TARGETS)
 _ANY = Target(0)  # for which no macro of the target has a known value
 _MAX_DEPTH = 5

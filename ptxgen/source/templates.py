@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from ptxgen.source.calls import CallSite, Chain
-from ptxgen.source.declarations import Declarations, Declared, read_parameters
+from ptxgen.source.declarations import Declarations
+from ptxgen.source.declarators import Declared, read_parameters
 from ptxgen.source.lexer import IDENTIFIER, split_list
 from ptxgen.source.types import undecorated
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ptxgen import families
 from ptxgen.binary import Binary
-from ptxgen.cuda.compiler import Source, compile_source
+from ptxgen.cuda.compiler import Source, try_to_compile
 from ptxgen.errors import CompileError, InputError, did_you_mean
 from ptxgen.families.base import Family
 from ptxgen.gen.code import Code
@@ -40,10 +40,7 @@ class Generated:
         return Source(name, self.code.source, self.point.target, include_dirs=folders, line_info=line_info)
 
     def build(self) -> Binary:
-        try:
-            return self.accept(compile_source(self.as_source()))
-        except CompileError as error:
-            return self.accept(error)
+        return self.accept(try_to_compile(self.as_source()))
 
     def accept(self, built: Binary | Exception) -> Binary:
         """Raise the compiler's error. A build from which ptxas dropped a `setmaxnreg` is one too."""

@@ -132,5 +132,5 @@ def test_lint_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "ptxgen", "lint", "a.cu"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
-    assert (done.returncode, "lark" in loaded) == (1, True)
-    assert not loaded & {"numpy", "cuda", "pydantic", "jinja2", "rich", "pathspec"}
+    assert (done.returncode, "click" in loaded) == (1, True)
+    assert not loaded & {"numpy", "cuda", "pydantic", "jinja2", "rich", "pathspec", "lark"}

@@ -1,3 +1,5 @@
+"""A user's template, rendered for one point."""
+
 from __future__ import annotations
 
 import re

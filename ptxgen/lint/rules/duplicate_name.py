@@ -22,7 +22,7 @@ from collections.abc import Iterable, Iterator
 from ptxgen.diagnostics import Note
 from ptxgen.lint.rule import Finding, rule
 from ptxgen.lint.snippet import Snippet
-from ptxgen.ptx.syntax import Block, Declaration, Label, Statement, Variable
+from ptxgen.ptx.syntax import Block, Declaration, Label, Statement, Variable, defined_by
 
 
 @rule("build", "error")
@@ -44,13 +44,9 @@ def _repeated(statements: Iterable[Statement]) -> Iterator[tuple[Label | Variabl
     for statement in statements:
         if isinstance(statement, Block):
             yield from _repeated(statement.statements)
-        for named in _defined(statement):
+        if isinstance(statement, Declaration) and statement.space != "reg":
+            continue
+        for named in defined_by(statement):
             is_family = isinstance(named, Variable) and named.count is not None
             if (first := seen.setdefault((named.name, is_family), named)) is not named:
                 yield first, named
-
-
-def _defined(statement: Statement) -> tuple[Label | Variable, ...]:
-    if isinstance(statement, Label):
-        return (statement,)
-    return statement.variables if isinstance(statement, Declaration) and statement.space == "reg" else ()

@@ -29,7 +29,7 @@ from ptxgen.lint.readings import readings
 from ptxgen.lint.rule import Finding, inline_rule
 from ptxgen.lint.snippet import InlineSnippet
 from ptxgen.ptx.effects import leaves
-from ptxgen.ptx.syntax import Declaration, Label, Name, Statement, Variable, flatten
+from ptxgen.ptx.syntax import Declaration, Label, Name, defined_by, flatten
 
 # `%=`, or an "n" operand pasted into the name.
 _MADE_UNIQUE = re.compile(r"%{0,2}[\w$]+%[=\d]")
@@ -42,7 +42,7 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
     for statement in snippet.statements:
         if isinstance(statement, Declaration) and statement.space != "reg":
             continue
-        for named in _defined(statement):
+        for named in defined_by(statement):
             if not _MADE_UNIQUE.match(snippet.text, named.offset):
                 kind = "label" if isinstance(named, Label) else "register"
                 yield Finding(
@@ -54,16 +54,10 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
                 return
 
 
-def _defined(statement: Statement) -> tuple[Label | Variable, ...]:
-    if isinstance(statement, Label):
-        return (statement,)
-    return statement.variables if isinstance(statement, Declaration) else ()
-
-
 def _braces(snippet: InlineSnippet) -> tuple[Edit, ...]:
     """They would hide the names from other statements, so each name must be used here and nowhere else."""
     text = snippet.text
-    names = {_stem(named.name) for statement in snippet.statements for named in _defined(statement)}
+    names = {_stem(named.name) for statement in snippet.statements for named in defined_by(statement)}
     if not snippet.instructions or not names.isdisjoint(snippet.file_fact(_borrowed_in_file)):
         return ()
     # With `#if` in the template, one branch could get half of the pair.
@@ -86,7 +80,7 @@ def _borrowed(snippet: InlineSnippet) -> set[str]:
     """The names that it uses and does not define."""
     used = {i.guard.predicate for i in snippet.instructions if i.guard}
     used |= {leaf for i in snippet.instructions for operand in i.operands for leaf in leaves(operand)}
-    own = {_stem(named.name) for statement in flatten(snippet.statements) for named in _defined(statement)}
+    own = {_stem(named.name) for statement in flatten(snippet.statements) for named in defined_by(statement)}
     return {_stem(leaf.text) for leaf in used if isinstance(leaf, Name)} - own
 
 

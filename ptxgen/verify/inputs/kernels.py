@@ -14,6 +14,7 @@ from ptxgen.cuda.compiler import Source
 from ptxgen.errors import CompileError, InputError, did_you_mean
 from ptxgen.ptx.parser import parse_module
 from ptxgen.ptx.syntax import Declaration
+from ptxgen.source.lexer import closing, split_list
 from ptxgen.verify.inputs.program import compile_anything, without_comments
 
 _ENTRY = re.compile(r"^[ \t]*(?:\.\w+\s+)?\.entry\s+([\w$]+)\s*(\([^)]*\))?", re.M)
@@ -127,16 +128,8 @@ def _split(entry: str) -> tuple[str, list[str]]:
 
 def _items(text: str) -> list[str]:
     """The comma-separated items up to the bracket that closes a list."""
-    items, depth = [""], 0
-    for character in text:
-        depth += (character in "(<[{") - (character in ")>]}")
-        if depth < 0:
-            break
-        if character == "," and not depth:
-            items.append("")
-        else:
-            items[-1] += character
-    return [" ".join(item.split()) for item in items if item.strip() not in ("", "void")]
+    items = split_list(text[: closing(text, -1)])
+    return [" ".join(item.split()) for item in items if item not in ("", "void")]
 
 
 def _written_parameters(source: str, entry: str) -> list[str]:

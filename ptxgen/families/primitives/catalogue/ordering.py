@@ -7,12 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ptxgen.families.primitives.model import Access, Ptx, Way
+from ptxgen.ptx.orders import ACQUIRING, RELEASING, SCOPES
 
-SCOPES = ("cta", "cluster", "gpu", "sys")
 SPACES = ("global", "shared", "generic")
-ACQUIRING = ("acquire", "acq_rel", "sc")
-RELEASING = ("release", "acq_rel", "sc")
-
 WIDER_SCOPE = "before sm_90, cluster scope is widened to gpu"
 _MEMBAR = "before sm_70, ordered loads and stores are volatile, and membar acquires and releases"
 _IMPLICIT_SCOPE = "before sm_60, atomics have gpu scope"

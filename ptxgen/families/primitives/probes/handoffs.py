@@ -8,9 +8,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
-from ptxgen.families.primitives.catalogue.ordering import ACQUIRING, RELEASING
 from ptxgen.families.primitives.model import Access, Case
 from ptxgen.families.primitives.probes.model import REGION_BYTES, Memory, Probe, Shape
+from ptxgen.ptx.orders import ACQUIRING, RELEASING
 from ptxgen.ptx.targets import Target
 
 _FLAG = slice(64, 96)
