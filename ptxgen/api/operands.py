@@ -10,6 +10,7 @@ import numpy as np
 from ptxgen.api.arrays import View
 from ptxgen.backend import Buffer
 from ptxgen.families.base import Operand
+from ptxgen.families.elements import fits
 
 _WORD = 4
 
@@ -46,7 +47,7 @@ def _as_scalar(operand: Operand, value: Any) -> np.generic:
         raise TypeError(
             f"`{operand.name}` must be {'an integer' if whole else 'a number'}, not {value!r:.40}"
         )
-    if whole and not np.iinfo(operand.dtype).min <= int(value) <= np.iinfo(operand.dtype).max:
+    if whole and not fits(int(value), operand.dtype):
         raise ValueError(f"`{operand.name}` is {value}, which does not fit {operand.dtype.name}")
     scalar: np.generic = operand.dtype.type(value)
     return scalar

@@ -128,8 +128,18 @@ def expect_equal(got: Array, expected: Array, what: str) -> None:
     with np.errstate(invalid="ignore"):
         wrong = differing[(ours == ours) | (theirs == theirs)]
     if wrong.size:
-        first = wrong[0]
-        raise Mismatch(
-            f"{what}: {wrong.size} of {got.size} elements are wrong; "
-            f"element {first} is {got[first]}, not {expected[first]}"
-        )
+        raise _mismatch(what, got, wrong, str(expected[wrong[0]]))
+
+
+def expect_close(got: Array, expected: Array, bound: Array | float, what: str) -> None:
+    """Each element must lie within its bound. An infinity or a NaN must be matched."""
+    got, bound = got.astype(np.float64), np.broadcast_to(bound, got.shape)
+    with np.errstate(invalid="ignore"):
+        close = (np.abs(got - expected) <= bound) | (got == expected) | (np.isnan(got) & np.isnan(expected))
+    if (wrong := np.flatnonzero(~close)).size:
+        raise _mismatch(what, got, wrong, f"within {bound[wrong[0]]:.2g} of {expected[wrong[0]]:.17g}")
+
+
+def _mismatch(what: str, got: Array, wrong: Array, wanted: str) -> Mismatch:
+    first = f"element {wrong[0]} is {got[wrong[0]]}, not {wanted}"
+    return Mismatch(f"{what}: {wrong.size} of {got.size} elements are wrong; {first}")

@@ -34,15 +34,17 @@ class Element:
         return "f" in self.name
 
     def holds(self, value: float) -> bool:
-        if self.is_float:
-            return True
-        return isinstance(value, int) and np.iinfo(self.dtype).min <= value <= np.iinfo(self.dtype).max
+        return self.is_float or (isinstance(value, int) and fits(value, self.dtype))
 
     def random(self, rng: np.random.Generator, count: int) -> Array:
         """Floats from a normal distribution, and integers of any bit pattern."""
         if self.is_float:
             return rng.standard_normal(count, np.float64 if self.size == 8 else np.float32).astype(self.dtype)
         return np.frombuffer(bytearray(rng.bytes(count * self.size)), self.dtype)
+
+
+def fits(value: int, dtype: np.dtype[Any]) -> bool:
+    return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
 
 
 ELEMENTS: dict[str, Element] = {

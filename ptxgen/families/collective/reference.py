@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.families.base import Mismatch, expect_equal
+from ptxgen.families.base import expect_close, expect_equal
 from ptxgen.families.collective.parameters import Collective
 
 _PRECISION = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
@@ -50,7 +50,7 @@ def expect_results(parameters: Collective, collective: str, inputs: Array, outpu
         if bound is None:
             expect_equal(output, of_rank(expected, rank), f"{what}, rank {rank}")
         else:
-            _expect_close(output, of_rank(expected, rank), of_rank(bound, rank), f"{what}, rank {rank}")
+            expect_close(output, of_rank(expected, rank), of_rank(bound, rank), f"{what}, rank {rank}")
 
 
 def _rounded(inputs: Array, op: str) -> tuple[Array, Array]:
@@ -59,14 +59,3 @@ def _rounded(inputs: Array, op: str) -> tuple[Array, Array]:
     unit = 2.0 ** -_PRECISION[inputs.dtype.name]
     growth = np.expm1(len(inputs) * np.log1p(unit))
     return _UFUNCS[op].reduce(wide, axis=0), growth * _UFUNCS[op].reduce(np.abs(wide), axis=0)
-
-
-def _expect_close(got: Array, expected: Array, bound: Array, what: str) -> None:
-    with np.errstate(invalid="ignore"):
-        wrong = np.flatnonzero(~(np.abs(got.astype(np.float64) - expected) <= bound))
-    if wrong.size:
-        first = wrong[0]
-        raise Mismatch(
-            f"{what}: {wrong.size} of {got.size} elements are wrong; "
-            f"element {first} is {got[first]}, not {expected[first]:.17g} within {bound[first]:.2g}"
-        )

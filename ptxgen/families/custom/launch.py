@@ -13,7 +13,7 @@ from ptxgen.cuda import timing
 from ptxgen.cuda.gpu import Gpu
 from ptxgen.cuda.launch import Prepared
 from ptxgen.errors import UnavailableError
-from ptxgen.families.base import Binding, Case, Checked, Job, Mismatch, Operand, expect_equal
+from ptxgen.families.base import Binding, Case, Checked, Job, Operand, expect_close, expect_equal
 from ptxgen.families.custom import formulas
 from ptxgen.families.custom.parameters import Argument, Custom
 from ptxgen.families.custom.reference import expected_outputs
@@ -136,10 +136,5 @@ def _compare(got: Array, expected: Array, name: str, element: Element, tolerance
     if not (element.is_float and tolerance) or got.shape != expected.shape:
         expect_equal(got, expected.astype(element.dtype), name)
         return
-    got, expected = got.astype(np.float64), expected.astype(np.float64)
-    allowed = tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    if (wrong := np.flatnonzero(~np.isclose(got, expected, 0, allowed, equal_nan=True))).size:
-        first = wrong[0]
-        raise Mismatch(
-            f"{name}: element {first} is {got[first]}, not within {allowed:g} of {expected[first]}"
-        )
+    expected = expected.astype(np.float64)
+    expect_close(got, expected, tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=0), name)
