@@ -10,9 +10,9 @@
 //   views      [rounds][grid][grid][4]: what each block gathered
 //   payloads   [rounds][grid][4]: what each block publishes
 //   rounds     any number
-//   workspace  gather_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 64 * grid
-//              bytes, 128-byte aligned and zeroed once. Keep it for later launches of the same
-//              grid, one at a time.
+//   workspace  gather_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + 2048 *
+//              ceil(grid / 16) bytes, 128-byte aligned and zeroed once. Keep it for later launches
+//              of the same grid, one at a time.
 
 namespace gather_device {
 
@@ -23,9 +23,11 @@ struct Payload {
   unsigned words[payload_words];
 };
 
-// The workspace holds each block's round number, then 2 buffers that the rounds use in turn.
-// A buffer has one slot for each block, and a slot holds a payload cut into pieces.
-constexpr unsigned buffers = 2;
+// The workspace holds each block's round number, then 4 buffers that the rounds use in turn.
+// A buffer has one slot for each block, and a slot holds a payload cut into pieces. The buffers
+// are interleaved, a group of slots at a time, which spreads each round over more of the L2.
+constexpr unsigned buffers = 4;
+constexpr unsigned group = 16;
 constexpr unsigned slot_bytes = 32;
 constexpr unsigned pieces = 2;
 constexpr unsigned words_per_piece = 2;
@@ -39,7 +41,7 @@ __host__ __device__ constexpr unsigned header_bytes(unsigned blocks) {
 }
 
 __host__ __device__ constexpr unsigned workspace_bytes(unsigned blocks) {
-  return header_bytes(blocks) + buffers * blocks * slot_bytes;
+  return header_bytes(blocks) + (blocks + group - 1) / group * buffers * group * slot_bytes;
 }
 
 // Bounds one wait: after 5000 ms it traps, so that a hang becomes a launch error.
@@ -74,22 +76,26 @@ class AllGather {
   // block pass the same payload, which may lie in `gathered`.
   __device__ __forceinline__ void exchange(Payload* gathered, const Payload& mine) {
     ++round_;
-    const unsigned began = cycles();
     if (const unsigned i = threadIdx.x; i < pieces) {
-      Piece piece = cut(mine, i);
-      // This overwrites the round before last. Every block has published the last round since it
-      // read that one, so nobody still needs it.
-      piece.words[3] = round_ ^ piece.words[0] ^ piece.words[1] ^ piece.words[2];
-      store(slot(round_, blockIdx.x) + i, piece);
+      // Every block has published the last round, so nobody still needs the ones before it.
+      store(own_ + i, tagged(cut(mine, i)));
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
+    const unsigned began = cycles();
+    // A write to a line that has been read is slow to be seen. So the next round's slot takes that
+    // write now, with a tag that will be stale by then.
+    if (const unsigned i = threadIdx.x; i < pieces) {
+      own_ = slot(round_ + 1, blockIdx.x);  // set in this branch, so that the compiler keeps it
+      store(own_ + i, tagged({}));
+    }
     // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
-    while (cycles() - began < 400) {}
+    while (cycles() - began < 175) {}
 
-    // The first piece, usually a thread's only one, is apart so that its addresses stay in registers.
-    const unsigned total = gridDim.x * pieces;
-    if (threadIdx.x < total) collect(gathered, threadIdx.x);
-    for (unsigned i = threadIdx.x + threads; i < total; i += threads) collect(gathered, i);
+    // The first batch is usually the only one. It comes last, so that no branch follows its poll.
+    for (unsigned first = batch * threads; first < gridDim.x * pieces; first += batch * threads) {
+      collect(gathered, first + threadIdx.x);
+    }
+    collect(gathered, threadIdx.x);
     __syncthreads();
   }
 
@@ -99,7 +105,7 @@ class AllGather {
   }
 
   __device__ __forceinline__ Piece* slot(unsigned round, unsigned block) const {
-    const unsigned index = round % buffers * gridDim.x + block;
+    const unsigned index = (block / group * buffers + round % buffers) * group + block % group;
     return reinterpret_cast<Piece*>(workspace_ + (header_bytes(gridDim.x) + index * slot_bytes));
   }
 
@@ -110,7 +116,7 @@ class AllGather {
     for (unsigned word = 0; word < payload_words; ++word) {
       const unsigned value = payload.words[word];
       unsigned& place = piece.words[word % words_per_piece];
-      place = word / words_per_piece == index ? value : place;
+      place = word < words_per_piece || word / words_per_piece == index ? value : place;
     }
     return piece;
   }
@@ -119,16 +125,34 @@ class AllGather {
   static __device__ __forceinline__ void paste(Payload* gathered, unsigned index, const Piece& piece) {
 #pragma unroll
     for (unsigned i = 0; i < words_per_piece; ++i) {
-      const unsigned word = index % pieces * words_per_piece + i;
-      if (word < payload_words) gathered[index / pieces].words[word] = piece.words[i];
+      reinterpret_cast<unsigned*>(gathered)[index * words_per_piece + i] = piece.words[i];
     }
   }
 
-  __device__ __forceinline__ void collect(Payload* gathered, unsigned index) const {
-    const Piece* source = slot(round_, index / pieces) + index % pieces;
-    Piece piece;
-    for (Deadline deadline; !arrived(piece = load(source)); deadline.check()) {}
-    paste(gathered, index, piece);
+  static constexpr unsigned batch = 1;  // loads in flight for each thread
+
+  // A warp polls as one, so a lane that has no piece left polls one of its own block's.
+  __device__ __forceinline__ void collect(Payload* gathered, unsigned first) const {
+    const unsigned total = gridDim.x * pieces;
+    Piece seen[batch];
+    Deadline deadline;
+    bool complete;
+#pragma unroll 1
+    do {
+#pragma unroll
+      for (unsigned k = 0; k < batch; ++k) {
+        const unsigned i = first + k * threads < total ? first + k * threads : blockIdx.x * pieces;
+        seen[k] = load(slot(round_, i / pieces) + i % pieces);
+      }
+      deadline.check();  // here it costs nothing, as the loads are in flight
+      complete = true;
+#pragma unroll
+      for (const Piece& piece : seen) complete &= arrived(piece);
+    } while (!__all_sync(~0u, complete));
+#pragma unroll
+    for (unsigned k = 0; k < batch; ++k) {
+      if (first + k * threads < total) paste(gathered, first + k * threads, seen[k]);
+    }
   }
 
   // A piece is one .b128 scalar. A vector would not do, as its elements can arrive apart.
@@ -159,10 +183,15 @@ class AllGather {
         : "memory");
   }
 
-  // A slot holds this round or the one before last, so the tag is free to wrap around.
-  // The tag is XORed with the other words, since ptxas may split a .b128 load with an unused word.
+  // The tag fills both spare words, since ptxas may split a .b128 load with an unused word.
+  __device__ __forceinline__ Piece tagged(Piece piece) const {
+    piece.words[2] = piece.words[3] = round_;
+    return piece;
+  }
+
+  // A slot holds the tag of one of the last few rounds, so tags are free to wrap around.
   __device__ __forceinline__ bool arrived(const Piece& piece) const {
-    return (piece.words[3] ^ piece.words[0] ^ piece.words[1] ^ piece.words[2]) == round_;
+    return piece.words[2] == round_ && piece.words[3] == round_;
   }
 
   static __device__ __forceinline__ unsigned cycles() {
@@ -173,6 +202,7 @@ class AllGather {
 
   char* workspace_;
   unsigned round_;
+  Piece* own_ = slot(round_ + 1, blockIdx.x);  // worked out a round early, off the critical path
 };
 
 }  // namespace gather_device

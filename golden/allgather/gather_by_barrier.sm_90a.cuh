@@ -24,8 +24,10 @@ struct Payload {
 };
 
 // The workspace holds each block's round number, a count of arrivals, then 2 buffers that the rounds use in turn.
-// A buffer has one slot for each block, and a slot holds a payload cut into pieces.
+// A buffer has one slot for each block, and a slot holds a payload cut into pieces. The buffers
+// are interleaved, a group of slots at a time, which spreads each round over more of the L2.
 constexpr unsigned buffers = 2;
+constexpr unsigned group = 16;
 constexpr unsigned slot_bytes = 32;
 constexpr unsigned pieces = 1;
 constexpr unsigned words_per_piece = 4;
@@ -39,7 +41,7 @@ __host__ __device__ constexpr unsigned header_bytes(unsigned blocks) {
 }
 
 __host__ __device__ constexpr unsigned workspace_bytes(unsigned blocks) {
-  return header_bytes(blocks) + buffers * blocks * slot_bytes;
+  return header_bytes(blocks) + (blocks + group - 1) / group * buffers * group * slot_bytes;
 }
 
 // Bounds one wait: after 5000 ms it traps, so that a hang becomes a launch error.
@@ -93,7 +95,7 @@ class AllGather {
   }
 
   __device__ __forceinline__ Piece* slot(unsigned round, unsigned block) const {
-    const unsigned index = round % buffers * gridDim.x + block;
+    const unsigned index = (block / group * buffers + round % buffers) * group + block % group;
     return reinterpret_cast<Piece*>(workspace_ + (header_bytes(gridDim.x) + index * slot_bytes));
   }
 
@@ -104,7 +106,7 @@ class AllGather {
     for (unsigned word = 0; word < payload_words; ++word) {
       const unsigned value = payload.words[word];
       unsigned& place = piece.words[word % words_per_piece];
-      place = word / words_per_piece == index ? value : place;
+      place = word < words_per_piece || word / words_per_piece == index ? value : place;
     }
     return piece;
   }
@@ -113,8 +115,7 @@ class AllGather {
   static __device__ __forceinline__ void paste(Payload* gathered, unsigned index, const Piece& piece) {
 #pragma unroll
     for (unsigned i = 0; i < words_per_piece; ++i) {
-      const unsigned word = index % pieces * words_per_piece + i;
-      if (word < payload_words) gathered[index / pieces].words[word] = piece.words[i];
+      reinterpret_cast<unsigned*>(gathered)[index * words_per_piece + i] = piece.words[i];
     }
   }
 
@@ -126,7 +127,7 @@ class AllGather {
       const unsigned began = cycles();
       asm volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(count) : "memory");
       // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
-      while (cycles() - began < 800) {}
+      while (cycles() - began < 950) {}
       for (Deadline deadline;; deadline.check()) {
         unsigned seen;
         asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(count) : "memory");

@@ -27,8 +27,10 @@ struct Payload {
 };
 
 // The workspace holds each block's round number, then 4 buffers that the rounds use in turn.
-// A buffer has one slot for each block, and a slot holds a payload cut into pieces.
+// A buffer has one slot for each block, and a slot holds a payload cut into pieces. The buffers
+// are interleaved, a group of slots at a time, which spreads each round over more of the L2.
 constexpr unsigned buffers = 4;
+constexpr unsigned group = 16;
 constexpr unsigned slot_bytes = 32;
 constexpr unsigned pieces = 1;
 constexpr unsigned words_per_piece = 4;
@@ -42,7 +44,7 @@ __host__ __device__ constexpr unsigned header_bytes(unsigned blocks) {
 }
 
 __host__ __device__ constexpr unsigned workspace_bytes(unsigned blocks) {
-  return header_bytes(blocks) + buffers * blocks * slot_bytes;
+  return header_bytes(blocks) + (blocks + group - 1) / group * buffers * group * slot_bytes;
 }
 
 // Bounds one wait: after 5000 ms it traps, so that a hang becomes a launch error.
@@ -77,7 +79,6 @@ class AllGather {
   // block pass the same payload, which may lie in `gathered`.
   __device__ __forceinline__ void exchange(Payload* gathered, const Payload& mine) {
     ++round_;
-    const unsigned began = cycles();
     if (const unsigned i = threadIdx.x; i < pieces) {
       Piece piece = cut(mine, i);
       // Empty the next round's slot, which everybody has read. The release below publishes that, so
@@ -87,13 +88,15 @@ class AllGather {
       store(slot(round_, blockIdx.x) + i, piece);
     }
     __syncthreads();  // the block has finished with the previous contents of `gathered`
+    const unsigned began = cycles();
     // Polling a line before its write has landed slows that write, and wastes a trip to the L2.
-    while (cycles() - began < 1000) {}
+    while (cycles() - began < 300) {}
 
-    // The first piece, usually a thread's only one, is apart so that its addresses stay in registers.
-    const unsigned total = gridDim.x * pieces;
-    if (threadIdx.x < total) collect(gathered, threadIdx.x);
-    for (unsigned i = threadIdx.x + threads; i < total; i += threads) collect(gathered, i);
+    // The first batch is usually the only one. It comes last, so that no branch follows its poll.
+    for (unsigned first = batch * threads; first < gridDim.x * pieces; first += batch * threads) {
+      collect(gathered, first + threadIdx.x);
+    }
+    collect(gathered, threadIdx.x);
     __syncthreads();
   }
 
@@ -103,7 +106,7 @@ class AllGather {
   }
 
   __device__ __forceinline__ Piece* slot(unsigned round, unsigned block) const {
-    const unsigned index = round % buffers * gridDim.x + block;
+    const unsigned index = (block / group * buffers + round % buffers) * group + block % group;
     return reinterpret_cast<Piece*>(workspace_ + (header_bytes(gridDim.x) + index * slot_bytes));
   }
 
@@ -114,7 +117,7 @@ class AllGather {
     for (unsigned word = 0; word < payload_words; ++word) {
       const unsigned value = payload.words[word];
       unsigned& place = piece.words[word % words_per_piece];
-      place = word / words_per_piece == index ? value : place;
+      place = word < words_per_piece || word / words_per_piece == index ? value : place;
     }
     return piece;
   }
@@ -123,17 +126,35 @@ class AllGather {
   static __device__ __forceinline__ void paste(Payload* gathered, unsigned index, const Piece& piece) {
 #pragma unroll
     for (unsigned i = 0; i < words_per_piece; ++i) {
-      const unsigned word = index % pieces * words_per_piece + i;
-      if (word < payload_words) gathered[index / pieces].words[word] = piece.words[i];
+      reinterpret_cast<unsigned*>(gathered)[index * words_per_piece + i] = piece.words[i];
     }
   }
 
-  __device__ __forceinline__ void collect(Payload* gathered, unsigned index) const {
-    const Piece* source = slot(round_, index / pieces) + index % pieces;
-    Piece piece;
-    for (Deadline deadline; !arrived(piece = load(source)); deadline.check()) {}
-    flip(piece);
-    paste(gathered, index, piece);
+  static constexpr unsigned batch = 1;  // loads in flight for each thread
+
+  // A warp polls as one, so a lane that has no piece left polls one of its own block's.
+  __device__ __forceinline__ void collect(Payload* gathered, unsigned first) const {
+    const unsigned total = gridDim.x * pieces;
+    Piece seen[batch];
+    Deadline deadline;
+    bool complete;
+#pragma unroll 1
+    do {
+#pragma unroll
+      for (unsigned k = 0; k < batch; ++k) {
+        const unsigned i = first + k * threads < total ? first + k * threads : blockIdx.x * pieces;
+        seen[k] = load(slot(round_, i / pieces) + i % pieces);
+      }
+      deadline.check();  // here it costs nothing, as the loads are in flight
+      complete = true;
+#pragma unroll
+      for (const Piece& piece : seen) complete &= arrived(piece);
+    } while (!__all_sync(~0u, complete));
+#pragma unroll
+    for (unsigned k = 0; k < batch; ++k) {
+      flip(seen[k]);
+      if (first + k * threads < total) paste(gathered, first + k * threads, seen[k]);
+    }
   }
 
   // A piece is one .b128 scalar. A vector would not do, as its elements can arrive apart.

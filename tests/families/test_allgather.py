@@ -24,6 +24,15 @@ def test_right_and_verified(protocol, keys):
     assert verifier.verification.verdict == "verified"
 
 
+@pytest.mark.parametrize(
+    "keys", [{"payload_bytes": 400, "threads": 32}, {"blocks": 2, "threads": 96}], ids=["too few", "too many"]
+)
+def test_threads_need_not_match_the_pieces(keys):
+    verifier = Verifier()
+    check(kernel("allgather", **keys), verifier)
+    assert verifier.verification.verdict == "verified"
+
+
 @pytest.mark.parametrize(("bits", "assumed"), [(64, False), (128, True)])
 def test_only_b128_needs_an_assumption(bits, assumed):
     verifier = Verifier()

@@ -52,7 +52,7 @@ def _entry(name: str, layout: Layout, *, clustered: bool) -> Entry:
     words = layout.payload_words
     workspace = (
         f"{name}_device::workspace_bytes(grid) = 128 * ceil(grid / 32) + 128 + "
-        f"{layout.buffers * layout.slot_bytes} * grid bytes, 128-byte aligned and zeroed once. "
+        f"{layout.group_bytes} * ceil(grid / {layout.group}) bytes, 128-byte aligned and zeroed once. "
         "Keep it for later launches of the same grid, one at a time."
     )
     return Entry(

@@ -75,7 +75,7 @@ def check(job: Job[AllGather, Backend]) -> Checked:
     """Launches share a workspace, and the round counter wraps around in the second series."""
     empty = shape(job)
     many = max(5, min(1000, _LARGEST_VIEWS // (empty.shared_bytes * grid_of(empty))))
-    series = {0: (3, 0, 3), 2**32 - 3: (5,)} if job.simulated else {0: (1, 0, many, 2, 7), 2**32 - 4: (2, 9)}
+    series = {0: (3, 0, 3), 2**32 - 5: (6,)} if job.simulated else {0: (1, 0, many, 2, 7), 2**32 - 6: (2, 9)}
     for first_round, launches in series.items():
         binding = bind(job, first_round)
         for rounds in launches:

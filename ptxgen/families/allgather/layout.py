@@ -10,7 +10,7 @@ from ptxgen.ptx.targets import Target
 from ptxgen.sizes import ceil_div, round_up
 
 CLUSTER_BLOCKS = 8
-_DELAY_CYCLES = {"tag": 400, "sentinel": 1000, "flag": 1200, "barrier": 800}
+_DELAY_CYCLES = {"tag": 175, "sentinel": 300, "flag": 1000, "barrier": 950}
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,21 @@ class Layout:
     threads: int
     batch: int
     delay_cycles: int
+    early_write: bool  # to the next round's slot
+    idle_warps: bool
+    group: int = 16  # slots of one buffer that lie side by side
+
+    @property
+    def group_bytes(self) -> int:
+        """A group's slots in all buffers."""
+        return self.buffers * self.group * self.slot_bytes
 
     def header_bytes(self, blocks: int) -> int:
         """Each block's round number, then a line for the barrier's count."""
         return round_up(4 * blocks, 128) + 128
 
     def workspace_bytes(self, blocks: int) -> int:
-        return self.header_bytes(blocks) + self.buffers * blocks * self.slot_bytes
+        return self.header_bytes(blocks) + ceil_div(blocks, self.group) * self.group_bytes
 
 
 def layout_of(parameters: AllGather, target: Target) -> Layout:
@@ -43,21 +51,25 @@ def layout_of(parameters: AllGather, target: Target) -> Layout:
     polled = pieces * (blocks or _most_multiprocessors(target))
     threads = parameters.threads or min(round_up(polled, 32), 1024)
     in_hardware = protocol == "barrier" and parameters.scope == "cluster" and target.number >= 90
+    near = parameters.scope == "cluster"  # so that neither a delay nor an early write gains anything
+    early_write = protocol == "tag" and not near
     delay = parameters.delay_cycles
-    if delay is None:  # a cluster's blocks are too near each other to gain from one
-        delay = 0 if parameters.scope == "cluster" else _DELAY_CYCLES[protocol]
+    if delay is None:
+        delay = 0 if near else _DELAY_CYCLES[protocol]
     return Layout(
         payload_words=words,
         pieces=pieces,
         piece_words=piece_words,
         data_words=data_words,
         slot_bytes=round_up(4 * (pieces * piece_words + (protocol == "flag")), parameters.slot_bytes or 32),
-        # A sentinel needs three: one to read, one to fill and one to empty. Four divide 2^32.
-        buffers=4 if protocol == "sentinel" else 2,
+        # A write to the next round's slot needs a third buffer. Four divide 2^32.
+        buffers=4 if early_write or protocol == "sentinel" else 2,
         blocks=blocks,
         threads=threads,
         batch=min(ceil_div(polled, threads), 4),
         delay_cycles=0 if in_hardware else delay,
+        early_write=early_write,
+        idle_warps=threads > round_up(polled, 32),
     )
 
 
