@@ -148,7 +148,7 @@ struct Peer {
 };
 
 // What a step does besides reading its sources.
-enum : unsigned { receives = 1, writes = 2, sends = 4, publishes = 8, fenced = 16 };
+enum : unsigned { receives = 1, writes = 2, sends = 4, publishes = 8, fenced = 16, frees = 32 };
 
 // A chunk is a buffer and an offset, and a dependency a block and a step, in 16 bits each.
 enum : unsigned { input, output, scratch };
@@ -253,6 +253,7 @@ __device__ __forceinline__ void announce_together(Duty duty) {
 
 // Simple: a slot holds plain data. `tail` counts the chunks sent and `head` the chunks consumed.
 // A step waits until all its chunks have come and all have room, and then hands over all at once.
+// Only a step that `frees` moves `head`: a pass's last receive may leave that to the next pass.
 
 __device__ __forceinline__ void begin_pass(Block& block, unsigned chunks_out, unsigned chunks_in) {
   block.sent = block.pass * chunks_out;
@@ -277,8 +278,8 @@ __device__ __forceinline__ void begin_step(const Block& block, unsigned flags, u
 __device__ __forceinline__ void end_step(const Block& block, unsigned flags, unsigned number) {
   Duty duty = progress(block, flags, number);
   if (flags & sends && threadIdx.x == threads - 2) duty = {&block.receiver->tail, block.sent};
-  if (flags & receives && threadIdx.x == threads - 3) duty = {&block.sender->head, block.received};
-  if (flags & (receives | sends | publishes)) announce_together(duty);
+  if (flags & frees && threadIdx.x == threads - 3) duty = {&block.sender->head, block.received};
+  if (flags & (frees | sends | publishes)) announce_together(duty);
 }
 
 __device__ __forceinline__ Tile receive(Block& block) {
@@ -357,13 +358,13 @@ __device__ __forceinline__ List all(const unsigned (&chunks)[N]) {
 template <Fit F>
 __device__ __forceinline__ void role_0(Block& block, [[maybe_unused]] const unsigned* row) {
   run_passes<F>(block, 6, 6, [&] {
-    step<F>(block, 0, sends, 1, {}, all({at(input, row[3])}), {});
-    step<F>(block, 1, receives | sends, 1, {}, all({at(input, row[5])}), {});
-    step<F>(block, 2, receives | sends, 1, {}, all({at(input, row[1])}), {});
-    step<F>(block, 3, receives | writes | sends, 1, {}, all({at(input, row[6])}),
+    step<F>(block, 0, sends | frees, 1, {}, all({at(input, row[3])}), {});
+    step<F>(block, 1, receives | sends | frees, 1, {}, all({at(input, row[5])}), {});
+    step<F>(block, 2, receives | sends | frees, 1, {}, all({at(input, row[1])}), {});
+    step<F>(block, 3, receives | writes | sends | frees, 1, {}, all({at(input, row[6])}),
             at(output, row[6]));
-    step<F>(block, 4, receives | writes | sends, 1, {}, {}, at(output, row[3]));
-    step<F>(block, 5, receives | writes | sends, 1, {}, {}, at(output, row[5]));
+    step<F>(block, 4, receives | writes | sends | frees, 1, {}, {}, at(output, row[3]));
+    step<F>(block, 5, receives | writes | sends | frees, 1, {}, {}, at(output, row[5]));
     step<F>(block, 6, receives | writes, 1, {}, {}, at(output, row[1]));
   });
 }

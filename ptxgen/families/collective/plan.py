@@ -83,6 +83,9 @@ def make_plan(point: Point[Collective]) -> Plan:
     protocol = parameters.protocol or schedule.protocol
     programs = lower(schedule, relaxed_messages=protocol != "Simple")
     depth = max(parameters.queue_depth, verification.facts["queue_depth"])
+    if protocol == "Simple":
+        for program in programs:
+            program.free_slots(spare_message=depth > 1)
     return Plan(
         schedule,
         programs,

@@ -21,6 +21,7 @@ class Flag(enum.IntFlag):
     SENDS = 4
     PUBLISHES = 8
     FENCED = 16
+    FREES = 32
 
 
 @dataclass
@@ -53,6 +54,22 @@ class Program:
     def chunks(self, direction: Flag) -> int:
         """How many one pass sends, or receives."""
         return sum(operation.count for operation in self.operations if direction in operation.flags)
+
+    def free_slots(self, *, spare_message: bool) -> None:
+        """Mark the operations that tell the sender of a Simple queue how much has been consumed.
+
+        A last receive would pay a release for that alone, so it leaves it to the next pass's first send. That
+        send cannot be held up if it waits for nothing but room, and the queues hold a spare message.
+        """
+        for operation in self.operations:
+            operation.flags |= Flag.FREES if Flag.RECEIVES in operation.flags else 0
+        if not (spare_message and self.operations):
+            return
+        first, last = self.operations[0], self.operations[-1]
+        only_sends = first.flags & (Flag.SENDS | Flag.RECEIVES) == Flag.SENDS and not first.waits
+        if only_sends and last.flags & (Flag.FREES | Flag.SENDS | Flag.PUBLISHES) == Flag.FREES:
+            last.flags &= ~Flag.FREES
+            first.flags |= Flag.FREES
 
 
 def lower(schedule: Schedule, *, relaxed_messages: bool) -> list[Program]:

@@ -60,6 +60,21 @@ def test_messages_are_fenced_only_where_the_schedule_counts_on_their_order():
     assert Flag.FENCED not in operations(schedule(pair(EXCHANGE)))[0].flags
 
 
+@pytest.mark.parametrize(
+    ("steps", "depth", "frees"),
+    [
+        (EXCHANGE, 2, [True, False]),
+        (EXCHANGE, 1, [False, True]),
+        ("cpy i0 >i0;" + EXCHANGE, 2, [False, False, True]),
+    ],
+)
+def test_a_last_receive_leaves_its_release_to_a_send_that_cannot_be_held_up(
+    generated, saved, steps, depth, frees
+):
+    plan = make_plan(generated(schedule=saved(xml(pair(steps))), protocol="Simple", queue_depth=depth).point)
+    assert [Flag.FREES in operation.flags for operation in plan.programs[0].operations] == frees
+
+
 @pytest.mark.parametrize("protocol", ["Simple", "LL"])
 def test_queues_hold_what_split_messages_need(generated, saved, protocol):
     text = xml(pair("s i0 x5; s i5 x6; rrc i0 >i0 x5; rrc i5 >i5 x6"), chunks=11)
