@@ -5,14 +5,14 @@
 // Launch contract of ring_16_plain:
 //   grid     16
 //   block    384
-//   shared   65664 dynamic bytes
+//   shared   98432 dynamic bytes
 //   y        n results; either x itself, or apart from it
 //   x        n inputs; x and y need only an element's alignment
 //   n        any length
 
 namespace ring_16_plain_device {
 
-constexpr unsigned stages = 4;
+constexpr unsigned stages = 6;
 constexpr unsigned tile_bytes = 16384;
 constexpr unsigned consumer_warps = 8;
 constexpr unsigned producer_threads = 1;  // of the first warpgroup

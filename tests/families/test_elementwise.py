@@ -66,18 +66,18 @@ def test_impossible_rings_are_refused(keys, reason):
 
 def test_a_dropped_setmaxnreg_is_an_error():
     with pytest.raises(CompileError, match="setmaxnreg"):
-        edited(kernel("warp_specialized"), "void __launch_bounds__(384, 2)", "void").build()
+        edited(kernel("warp_specialized"), "void __launch_bounds__(256, 4)", "void").build()
 
 
 def test_a_pool_that_ptxas_made_smaller_is_an_error():
     generated = kernel("warp_specialized")
     (entry,) = generated.code.entries
-    with pytest.raises(CompileError, match="ptxas gave 80 registers"):
+    with pytest.raises(CompileError, match="ptxas gave 64 registers"):
         replace(generated, code=replace(generated.code, entries=(replace(entry, registers=88),))).build()
 
 
 USER_KERNEL = """
-extern "C" __global__ void __launch_bounds__(256, 2) total(const unsigned* x, unsigned* sums) {
+extern "C" __global__ void __launch_bounds__(256, 4) total(const unsigned* x, unsigned* sums) {
   using namespace k_device;
   extern __shared__ Ring ring[];
   ring->init();

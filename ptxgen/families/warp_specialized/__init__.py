@@ -41,23 +41,28 @@ def _tile(point: Point[WarpSpecialized]) -> int:
     return plan_of(point.parameters, point.target).tile_bytes // point.parameters.element.size
 
 
+def _stages(point: Point[WarpSpecialized]) -> int:
+    return plan_of(point.parameters, point.target).stages
+
+
 def _bind(job: Job[WarpSpecialized, Backend]) -> Binding:
-    return bind_elementwise(job, per_block=_tile(job.point) * job.parameters.stages)
+    return bind_elementwise(job, per_block=_tile(job.point) * _stages(job.point))
 
 
 def _check(job: Job[WarpSpecialized, Backend]) -> Checked:
-    return check_elementwise(job, _bind(job), tile=_tile(job.point), stages=job.parameters.stages)
+    return check_elementwise(job, _bind(job), tile=_tile(job.point), stages=_stages(job.point))
 
 
 def _cases(job: Job[WarpSpecialized, Gpu]) -> Iterator[Case]:
-    sizes = {"256 MiB": 256 * MIB} if job.parameters.blocks else {"1 GiB": 1024 * MIB}
+    few = job.parameters.blocks and job.parameters.blocks < job.backend.device.multiprocessors
+    sizes = {"256 MiB": 256 * MIB} if few else {"1 GiB": 1024 * MIB}
     return elementwise_cases(job, _bind(job), sizes)
 
 
 def _search(point: Point[WarpSpecialized]) -> Mapping[str, Sequence[Any]]:
     return {
         "consumers": (1, 2, 3),
-        "stages": (2, 3, 4, 8),
+        "stages": (2, 3, 4, 6),
         "packs_per_thread": (1, 2, 4, 8),
         "store": ("plain", "bulk"),
         "blocks_per_sm": (1,) if point.parameters.blocks else (2, 4),

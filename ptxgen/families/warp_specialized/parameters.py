@@ -11,14 +11,15 @@ Registers = Annotated[int, Field(ge=24, le=256, multiple_of=8)]
 
 
 class WarpSpecialized(Elementwise):
-    consumers: Annotated[int, Field(ge=1, le=3)] = 2
-    """Consumer warpgroups, beside the one producer warpgroup."""
+    consumers: Annotated[int, Field(ge=1, le=3)] | None = None
+    """Consumer warpgroups, beside the one producer. By default 1, or 2 where `blocks` or a budget is set."""
 
-    stages: Annotated[int, Field(ge=2, le=16)] = 4
-    """Tiles in the ring."""
+    stages: Annotated[int, Field(ge=2, le=16)] | None = None
+    """Tiles in the ring. By default, as many as give an SM 72 KiB, or 96 KiB where `blocks` is set."""
 
     packs_per_thread: Annotated[int, Field(ge=1, le=8)] | None = None
-    """A tile's 16-byte packs for each consumer thread. By default 2, or 4 where `blocks` is set."""
+    """A tile's 16-byte packs for each consumer thread. By default 4, or 2 on a full grid with several
+    consumers or a set budget."""
 
     store: Literal["plain", "bulk"] = "plain"
     """How results leave."""
@@ -27,7 +28,8 @@ class WarpSpecialized(Elementwise):
     """Blocks to launch. By default, so many that each fills its ring once."""
 
     blocks_per_sm: Annotated[int, Field(ge=1, le=4)] | None = None
-    """The launch bound, which fixes a block's registers. By default 2, or 1 where `blocks` is set."""
+    """The launch bound, which fixes a block's registers. By default 1 where `blocks` is set, 2 for several
+    consumers or a set budget, and else 4."""
 
     producer_registers: Registers | None = None
     """The producer's `setmaxnreg` budget. By default 40."""

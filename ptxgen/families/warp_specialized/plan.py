@@ -15,6 +15,7 @@ from ptxgen.sizes import REGISTER_FILE, WARPGROUP, round_up
 _MOST_REGISTERS = 256
 _PRODUCER_REGISTERS = 40
 _MOST_THREADS_PER_SM = 1536  # on the smallest SMs
+_MOST_STAGES = 16
 
 
 class RegisterBudget(NamedTuple):
@@ -53,9 +54,8 @@ def plan_of(parameters: WarpSpecialized, target: Target) -> Plan:
         )
     bulk = supports("cp.async.bulk.commit_group;", target)
     reallocates = supports("setmaxnreg.dec.sync.aligned.u32 24;", target)
-    packs, blocks_per_sm = (4, 1) if parameters.blocks else (2, 2)
-    blocks_per_sm = parameters.blocks_per_sm or blocks_per_sm
-    budget = _budget(parameters, blocks_per_sm)
+    consumers, stages, tile_bytes, blocks_per_sm = _shape(parameters)
+    budget = _budget(parameters, consumers, blocks_per_sm)
     fallbacks = []
     if not bulk:
         plain = ", and results leave by plain stores" if parameters.store == "bulk" else ""
@@ -63,9 +63,9 @@ def plan_of(parameters: WarpSpecialized, target: Target) -> Plan:
     if not reallocates:
         fallbacks.append(f"{target} has no setmaxnreg, so all warpgroups have the same registers")
     plan = Plan(
-        consumers=parameters.consumers,
-        stages=parameters.stages,
-        tile_bytes=16 * WARPGROUP * parameters.consumers * (parameters.packs_per_thread or packs),
+        consumers=consumers,
+        stages=stages,
+        tile_bytes=tile_bytes,
         blocks_per_sm=blocks_per_sm,
         bulk_loads=bulk,
         bulk_stores=bulk and parameters.store == "bulk",
@@ -76,9 +76,25 @@ def plan_of(parameters: WarpSpecialized, target: Target) -> Plan:
     return plan
 
 
-def _budget(parameters: WarpSpecialized, blocks_per_sm: int) -> RegisterBudget:
+def _shape(parameters: WarpSpecialized) -> tuple[int, int, int, int]:
+    """A few blocks must each keep an SM busy alone. A full grid does best with small, short-lived ones."""
+    budgeted = parameters.producer_registers or parameters.consumer_registers
+    consumers = parameters.consumers or (2 if parameters.blocks or budgeted else 1)
+    if parameters.blocks:
+        packs, blocks_per_sm, sm_bytes = 4, 1, 96 << 10
+    elif consumers > 1 or budgeted:
+        packs, blocks_per_sm, sm_bytes = 2, 2, 72 << 10
+    else:
+        packs, blocks_per_sm, sm_bytes = 4, 4, 72 << 10
+    blocks_per_sm = parameters.blocks_per_sm or blocks_per_sm
+    tile_bytes = 16 * WARPGROUP * consumers * (parameters.packs_per_thread or packs)
+    stages = parameters.stages or max(2, min(sm_bytes // (blocks_per_sm * tile_bytes), _MOST_STAGES))
+    return consumers, stages, tile_bytes, blocks_per_sm
+
+
+def _budget(parameters: WarpSpecialized, consumers: int, blocks_per_sm: int) -> RegisterBudget:
     """The warpgroups share what the block got at launch. One that asks for more waits for ever."""
-    groups = 1 + parameters.consumers
+    groups = 1 + consumers
     if (threads := WARPGROUP * groups * blocks_per_sm) > _MOST_THREADS_PER_SM:
         raise Refusal(f"an SM may not hold {threads} threads", key="blocks_per_sm", help="use fewer")
     at_launch = min(REGISTER_FILE // threads // 8 * 8, _MOST_REGISTERS)
@@ -89,7 +105,7 @@ def _budget(parameters: WarpSpecialized, blocks_per_sm: int) -> RegisterBudget:
             key="producer_registers",
             help=f"use at most {at_launch}",
         )
-    most = min((at_launch * groups - producer) // parameters.consumers // 8 * 8, _MOST_REGISTERS)
+    most = min((at_launch * groups - producer) // consumers // 8 * 8, _MOST_REGISTERS)
     consumer = parameters.consumer_registers or most
     if not at_launch <= consumer <= most:
         raise Refusal(
