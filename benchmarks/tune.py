@@ -4,6 +4,7 @@ import statistics
 import sys
 import time
 
+from ptxgen.cuda.compiler import compile_all
 from ptxgen.gen.document import Document
 from ptxgen.workflows.bench import Bench
 from ptxgen.workflows.tune.session import Tuning
@@ -32,6 +33,7 @@ def compare(bench, family):
     space, winner = tuner.space, tuner.best.choice
 
     kernels = {choice: kernel for choice in space.choices() if (kernel := space.kernel(choice))}
+    list(compile_all(kernel.as_source() for kernel in kernels.values()))  # on all cores, into the cache
     sweep = {
         choice: cost(bench, kernel, 1) for choice, kernel in kernels.items() if choice not in tuner.rejected
     }

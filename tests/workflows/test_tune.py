@@ -8,13 +8,14 @@ import pytest
 
 from ptxgen.backend import Device
 from ptxgen.errors import InputError, LaunchError
-from ptxgen.gen.document import read_document
+from ptxgen.gen.document import Document, read_document
 from ptxgen.ptx.targets import Target
 from ptxgen.workflows.bench import Measurement
 from ptxgen.workflows.execute import Outcome
 from ptxgen.workflows.spec import generate_all
 from ptxgen.workflows.tune.search import Search
 from ptxgen.workflows.tune.session import Tuning
+from ptxgen.workflows.tune.space import spaces_of
 from tests.families.support import EXAMPLES, custom_spec
 
 DEVICE = Device("Made-up card", Target(90), 132, 227 << 10, 80 << 30)
@@ -26,6 +27,7 @@ family = "pipeline"
 type = ["f32", "f64"]
 copy_bytes = 16
 threads = [32, 64]
+blocks = 16
 """
 
 
@@ -57,6 +59,29 @@ def test_each_result_gets_its_own_winner(tmp_path):
         ("k_f64", "sm_90a", 8, 64),
     ]
     assert tomllib.loads((tmp_path / "tuned.toml").read_text())["tuned"]["device"] == "Made-up card"
+
+
+def test_an_open_grid_is_searched_in_multiples_of_the_sms(tmp_path):
+    (tmp_path / "k.toml").write_text(PIPELINE.replace("blocks = 16", "stages = 1"))
+    card = Card(lambda p: 1 if p.blocks == 132 * p.element.size else 2)
+    _, points = tune(tmp_path / "k.toml", card, tmp_path / "tuned.toml")
+    assert [point.parameters.blocks for point in points] == [528, None]
+
+
+@pytest.mark.parametrize(
+    ("keys", "threads", "blocks"),
+    [
+        ({"family": "allgather"}, [None, 160], None),
+        ({"family": "allgather", "threads": 64, "blocks": [2, 3]}, None, None),
+        ({"family": "warp_specialized"}, None, [None, 528, 4224]),
+        ({"family": "warp_specialized", "blocks": 16}, None, None),
+        ({"family": "warp_specialized", "blocks": [8, 16]}, None, [8, 16]),
+    ],
+)
+def test_the_launch_shape_is_searched_only_where_it_is_free(keys, threads, blocks):
+    spec = Document({"version": 1, "arch": "sm_90a", "kernel": [{"name": "k", **keys}]})
+    axes = next(spaces_of(spec, 0, DEVICE)).axes
+    assert (axes.get(("threads",)), axes.get(("blocks",))) == (threads, blocks)
 
 
 @pytest.fixture
@@ -106,12 +131,12 @@ def test_it_replaces_only_its_own_file(levels, tmp_path):
 
 
 def test_the_search_descends_long_before_it_has_swept():
-    choices = [(a, b, c) for a in range(8) for b in range(8) for c in range(8)]
+    choices = [(a, b, c, None) for a in range(8) for b in range(8) for c in range(8)]
     search = Search(choices)
     for _ in range(20):
         for choice in search.next_batch(4):
-            search.costs[choice] = sum(abs(value - 5) for value in choice)
-    assert search.ranking()[0] == (5, 5, 5)
+            search.costs[choice] = sum(abs(value - 5) for value in choice[:3])
+    assert search.ranking()[0] == (5, 5, 5, None)
 
 
 @pytest.mark.gpu
@@ -144,7 +169,7 @@ def test_a_winner_that_traps_later_is_withdrawn(levels):
 def test_a_spec_that_cannot_generate_says_why_at_its_line(tmp_path):
     second = '[[kernel]]\nname = "bad"\nfamily = "pipeline"\ntype = "f64"\ncopy_bytes = 4\n'
     (tmp_path / "k.toml").write_text(PIPELINE + second)
-    with pytest.raises(InputError, match=r"k\.toml:13: .*holds no f64"):
+    with pytest.raises(InputError, match=r"k\.toml:14: .*holds no f64"):
         Tuning(read_document(tmp_path / "k.toml"), DEVICE, Card(lambda _: 1), lambda _: None)
 
 

@@ -8,18 +8,21 @@ from typing import Any
 from ptxgen.families.allgather.bench import cases
 from ptxgen.families.allgather.generate import generate
 from ptxgen.families.allgather.launch import bind, check
+from ptxgen.families.allgather.layout import layout_of
 from ptxgen.families.allgather.parameters import AllGather
 from ptxgen.families.base import Family
 from ptxgen.gen.parameters import Point
+from ptxgen.sizes import round_up
 
 
 def _search(point: Point[AllGather]) -> Mapping[str, Sequence[Any]]:
     """`sentinel` restricts the data, so it is tried only where the spec names it."""
+    whole = layout_of(point.parameters, point.target).threads
     return {
         "protocol": ("tag", "flag", "barrier"),
-        "threads": (None,),
+        "threads": (None, round_up(whole // 2, 32)),
         "slot_bytes": (32, 64, 128),
-        "delay_cycles": (0, 200, 300, 350, 375, 400, 425, 450, 500, 800, 1200),
+        "delay_cycles": (0, 100, 125, 150, 175, 200, 225, 300, 500, 1000),
     }
 
 

@@ -113,7 +113,8 @@ def _check(job: Job[Pipeline, Backend]) -> Checked:
 
 
 def _cases(job: Job[Pipeline, Gpu]) -> Iterator[Case]:
-    large = {} if job.parameters.blocks else {"1 GiB": 1024 * MIB}
+    few = job.parameters.blocks and job.parameters.blocks < job.backend.device.multiprocessors
+    large = {} if few else {"1 GiB": 1024 * MIB}
     return elementwise_cases(job, _bind(job), {"64 MiB": 64 * MIB, **large})
 
 

@@ -42,7 +42,7 @@ class Tuning:
         self.document, self.device = document, device
         self.interrupted = False
         self._tuners = [
-            [Tuner(space, timer, progress) for space in spaces_of(document, index, device.target)]
+            [Tuner(space, timer, progress) for space in spaces_of(document, index, device)]
             for index in range(len(document.data["kernel"]))
         ]
 

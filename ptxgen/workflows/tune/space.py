@@ -9,15 +9,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ptxgen import families
+from ptxgen.backend import Device
 from ptxgen.cuda.driver import best_target
 from ptxgen.errors import InputError
 from ptxgen.gen.axes import Axes, expand, find_axes
 from ptxgen.gen.document import Document
 from ptxgen.gen.parameters import Point
-from ptxgen.ptx.targets import Target
 from ptxgen.workflows.spec import Generated, generate, points_of
 
 Choice = tuple[Any, ...]
+
+_GRID = ("blocks",)
+_BLOCKS_PER_SM = (4, 32)  # one wave of small blocks, and several
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class Space:
         )
 
 
-def spaces_of(spec: Document, index: int, device: Target) -> Iterator[Space]:
+def spaces_of(spec: Document, index: int, device: Device) -> Iterator[Space]:
     """One for each point of the axes that change the result. None if there is nothing to time or to choose.
 
     A speed key that the spec lists is searched over that list, one that it sets stays, and one that it leaves
@@ -83,12 +86,14 @@ def spaces_of(spec: Document, index: int, device: Target) -> Iterator[Space]:
     document = replace(spec, kernel_lines=spec.kernel_lines[index : index + 1])
     points = _points(document, table)
     family = families.family(points[0].family)
-    target = best_target(points[0].targets, device)
+    target = best_target(points[0].targets, device.target)
     if target is None or family.search is None or family.cases is None:
         return
     speed = {tuple(key.split(".")): list(values) for key, values in family.search(points[0]).items()}
+    if _GRID in speed:  # good grids depend on the card, which a family does not know
+        speed[_GRID] += [each * device.multiprocessors for each in _BLOCKS_PER_SM]
     listed = find_axes(family.parameters, table)
-    open_keys = (path for path in speed if _lookup(table, path) is None and speed[path] != [None])
+    open_keys = (path for path in speed if _lookup(table, path) is None)
     searched = {path: speed[path] for path in open_keys} | {
         path: listed[path] for path in speed if path in listed
     }
