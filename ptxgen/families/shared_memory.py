@@ -5,8 +5,6 @@ from __future__ import annotations
 from ptxgen.gen.parameters import Refusal
 from ptxgen.ptx.targets import Target
 
-STATIC_LIMIT = 48 * 1024
-
 
 def require_shared(size: int, target: Target, *, key: str, help: str) -> None:
     if size > (limit := target.shared_bytes_per_block):

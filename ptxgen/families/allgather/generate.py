@@ -1,3 +1,5 @@
+"""The source, header and launch contract of a point."""
+
 from __future__ import annotations
 
 from typing import Any

@@ -19,11 +19,8 @@ _LARGEST_VIEWS = 64 << 20
 
 def shape(job: Job[AllGather, Backend]) -> Launch:
     """The launch without its arguments. Raises `UnavailableError` where the device cannot hold it."""
-    layout, (entry,), device = (
-        layout_of(job.parameters, job.point.target),
-        job.code.entries,
-        job.backend.device,
-    )
+    layout, device = layout_of(job.parameters, job.point.target), job.backend.device
+    (entry,) = job.code.entries
     blocks = layout.blocks or device.multiprocessors
     if job.simulated:
         blocks = min(blocks, _SIMULATED_BLOCKS)

@@ -9,11 +9,11 @@ from ptxgen.families.collective.plan import ERA, STATION_HEADER_BYTES, Plan, mak
 from ptxgen.families.collective.program import MOST_WAITS, Flag
 from ptxgen.families.collective.records import records
 from ptxgen.families.collective.roles import specialize
-from ptxgen.families.shared_memory import STATIC_LIMIT
 from ptxgen.gen.code import Code, Entry, Parameter
 from ptxgen.gen.environment import render_point
 from ptxgen.gen.parameters import Point, Refusal
 from ptxgen.ptx.builder import supports
+from ptxgen.sizes import STATIC_SHARED_BYTES
 
 MOST_COMPILED_STEPS = 256
 _CONSTANT_BYTES = 60 << 10
@@ -56,8 +56,8 @@ def _refuse_old_targets(point: Point[Collective]) -> None:
 
 def _interpreted(plan: Plan) -> dict[str, Any]:
     words = records(plan)
-    if 4 * len(words[0]) > STATIC_LIMIT:
-        message = f"a block's steps take {4 * len(words[0])} bytes, past the limit of {STATIC_LIMIT}"
+    if 4 * len(words[0]) > STATIC_SHARED_BYTES:
+        message = f"a block's steps take {4 * len(words[0])} bytes, past the limit of {STATIC_SHARED_BYTES}"
         raise Refusal(message, key="schedule", help="spread the steps over more blocks")
     return {"records": words}
 

@@ -1,4 +1,4 @@
-"""The keys of the custom family."""
+"""The keys of the family."""
 
 from __future__ import annotations
 

@@ -20,6 +20,10 @@ Work = Callable[[], object]
 Method = Callable[[Buffer, Buffer], Work]
 
 
+def leaves_sms_idle(job: Job[Any, Gpu]) -> bool:
+    return 0 < (job.parameters.blocks or 0) < job.backend.device.multiprocessors
+
+
 def elementwise_cases(job: Job[Any, Gpu], binding: Binding, sizes: dict[str, int]) -> Iterator[Case]:
     gpu = job.backend
     pattern = job.parameters.element.random(job.rng, MIB // 8)

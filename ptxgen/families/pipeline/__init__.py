@@ -17,13 +17,14 @@ from ptxgen.families.elementwise import (
     grid_contract,
     kernel_parameters,
 )
-from ptxgen.families.elementwise.bench import MIB, elementwise_cases
+from ptxgen.families.elementwise.bench import MIB, elementwise_cases, leaves_sms_idle
 from ptxgen.families.elementwise.check import check_elementwise
-from ptxgen.families.shared_memory import STATIC_LIMIT, require_shared
+from ptxgen.families.shared_memory import require_shared
 from ptxgen.gen.code import Code, Entry
 from ptxgen.gen.environment import render_point
 from ptxgen.gen.parameters import Point, Refusal, Threads
 from ptxgen.ptx.builder import supports
+from ptxgen.sizes import STATIC_SHARED_BYTES
 
 
 class Pipeline(Elementwise):
@@ -74,7 +75,7 @@ def _generate(point: Point[Pipeline]) -> Code:
         kernel_parameters(parameters.element),
         grid=grid_contract(parameters.blocks, tile * stages),
         block=threads,
-        shared_bytes=ring_bytes if ring_bytes > STATIC_LIMIT else 0,
+        shared_bytes=ring_bytes if ring_bytes > STATIC_SHARED_BYTES else 0,
     )
     source = render_point(
         "pipeline/kernel.cu.j2",
@@ -113,8 +114,7 @@ def _check(job: Job[Pipeline, Backend]) -> Checked:
 
 
 def _cases(job: Job[Pipeline, Gpu]) -> Iterator[Case]:
-    few = job.parameters.blocks and job.parameters.blocks < job.backend.device.multiprocessors
-    large = {} if few else {"1 GiB": 1024 * MIB}
+    large = {} if leaves_sms_idle(job) else {"1 GiB": 1024 * MIB}
     return elementwise_cases(job, _bind(job), {"64 MiB": 64 * MIB, **large})
 
 

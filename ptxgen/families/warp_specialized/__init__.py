@@ -9,7 +9,7 @@ from ptxgen.backend import Backend
 from ptxgen.cuda.gpu import Gpu
 from ptxgen.families.base import Binding, Case, Checked, Family, Job
 from ptxgen.families.elementwise import bind_elementwise, grid_contract, kernel_parameters
-from ptxgen.families.elementwise.bench import MIB, elementwise_cases
+from ptxgen.families.elementwise.bench import MIB, elementwise_cases, leaves_sms_idle
 from ptxgen.families.elementwise.check import check_elementwise
 from ptxgen.families.warp_specialized.parameters import WarpSpecialized
 from ptxgen.families.warp_specialized.plan import plan_of
@@ -54,8 +54,7 @@ def _check(job: Job[WarpSpecialized, Backend]) -> Checked:
 
 
 def _cases(job: Job[WarpSpecialized, Gpu]) -> Iterator[Case]:
-    few = job.parameters.blocks and job.parameters.blocks < job.backend.device.multiprocessors
-    sizes = {"256 MiB": 256 * MIB} if few else {"1 GiB": 1024 * MIB}
+    sizes = {"256 MiB": 256 * MIB} if leaves_sms_idle(job) else {"1 GiB": 1024 * MIB}
     return elementwise_cases(job, _bind(job), sizes)
 
 
