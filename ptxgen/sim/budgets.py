@@ -17,3 +17,8 @@ class Budgets:
     threads: int = 65_536
     memory: int = 2 << 30
     schedules: int = 1000
+
+
+def higher(budget: str) -> str:
+    """How to get more of a budget. It names the command, since others run the simulator too."""
+    return f"give `ptxgen verify` a higher --max-{budget}"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.sim.budgets import Budgets
+from ptxgen.sim.budgets import Budgets, higher
 from ptxgen.sim.deadlock import deadlock
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.loader import Loaded
@@ -123,7 +123,7 @@ class Machine:
         if self.steps >= self.budgets.steps:
             raise Undecided(
                 f"the kernel is still running after {self.budgets.steps:,} steps: "
-                "use a smaller launch, or raise --max-steps",
+                f"use a smaller launch, or {higher('steps')}",
                 op.place.span,
             )
         self._next_check = min(self.steps + _CHECK_EVERY, self.budgets.steps)

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from ptxgen.backend import POISON, Array, Buffer, Device, Launch, dim3
 from ptxgen.errors import LaunchError
 from ptxgen.ptx.targets import Target
-from ptxgen.sim.budgets import Budgets
+from ptxgen.sim.budgets import Budgets, higher
 from ptxgen.sim.loader import Loaded, Loader, shared_bytes
 from ptxgen.sim.machine import Machine
 from ptxgen.sim.memory import CAPACITY, Memory
@@ -93,7 +93,7 @@ class Simulator:
         if threads > self._budgets.threads:
             raise Undecided(
                 f"the launch has {threads:,} threads, counted in whole warps, and the budget is "
-                f"{self._budgets.threads:,}: use a smaller grid, or raise --max-threads"
+                f"{self._budgets.threads:,}: use a smaller grid, or {higher('threads')}"
             )
 
     def _report(self, steps: int, schedule: int) -> None:

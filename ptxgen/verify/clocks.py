@@ -11,6 +11,7 @@ import numpy as np
 
 from ptxgen.backend import Array
 from ptxgen.sim.arrays import distinct, grown
+from ptxgen.sim.budgets import higher
 from ptxgen.sim.stops import Undecided
 
 TIME_BITS = 26
@@ -31,7 +32,7 @@ def actor_of(stamps: Array) -> Array:
 
 def over_budget(budget: int) -> Undecided:
     return Undecided(
-        f"the verifier's records outgrow {budget >> 20} MiB: use a smaller launch, or raise --max-memory"
+        f"the verifier's records outgrow {budget >> 20} MiB: use a smaller launch, or {higher('memory')}"
     )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from ptxgen.backend import Array
 from ptxgen.diagnostics import Note
 from ptxgen.diagnostics.verdict import Verification
+from ptxgen.sim.budgets import higher
 from ptxgen.sim.ops.mbarrier import Test
 from ptxgen.sizes import WARP
 from ptxgen.verify.choices import Schedule
@@ -29,7 +30,7 @@ _MAX_CONTESTED_ACCESSES = 600
 _HOPELESS = 10
 _SAMPLES = 8
 _NO_LOAD_BUFFERING = "no read of a contested word sees a write that its own thread's later accesses lead to"
-_TOO_MANY = Note("there are too many orders to try: use fewer blocks or threads, or raise --max-schedules")
+_TOO_MANY = Note(f"there are too many orders to try: use fewer blocks or threads, or {higher('schedules')}")
 _FENCE_ADVICE = Note("that order varies, and not every one was tried; a release and an acquire need none")
 
 

@@ -9,7 +9,7 @@ from ptxgen.backend import POISON, Buffer
 from ptxgen.diagnostics.verdict import Verification, combine
 from ptxgen.errors import LaunchError
 from ptxgen.ptx.targets import Target
-from ptxgen.sim.budgets import Budgets
+from ptxgen.sim.budgets import Budgets, higher
 from ptxgen.sim.loader import Loaded
 from ptxgen.sim.simulator import DEFAULT_BUDGETS, HOPPER, Progress, Simulator
 from ptxgen.sim.stops import Undecided
@@ -47,7 +47,7 @@ class Verifier(Simulator):
     def allocate(self, size: int, *, fill: int = POISON, misalign: int = 0) -> Buffer:
         limit = min(self._budgets.memory, self.device.memory_bytes)
         if self._memory.top + size > limit:
-            remedy = ", or raise --max-memory" if limit < self.device.memory_bytes else ""
+            remedy = f", or {higher('memory')}" if limit < self.device.memory_bytes else ""
             stop = Undecided(f"the buffers need more than {limit >> 20} MiB: use smaller ones{remedy}")
             raise self._undecided(stop)
         return super().allocate(size, fill=fill, misalign=misalign)

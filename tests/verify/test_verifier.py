@@ -222,7 +222,7 @@ def test_past_a_budget_the_verdict_is_unknown(budgets, flag):
     assert outcome(verify(body, 3, 32)) == "verified"
     verification = verify(body, 3, 32, budgets=budgets).verification
     assert verification.verdict == "unknown"
-    assert any(flag in reason.message for reason in verification.reasons)
+    assert any(f"`ptxgen verify` a higher {flag}" in reason.message for reason in verification.reasons)
 
 
 def test_an_instruction_that_is_not_modelled_matters_only_if_it_runs():
