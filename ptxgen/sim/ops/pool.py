@@ -54,6 +54,7 @@ class RegisterPools:
         self._waiting: dict[int, SetRegisters] = {}
 
     def request(self, op: SetRegisters, warp: int) -> None:
+        self._check_whole_group(op, warp)
         if op.count != self._held[warp] and op.increases != (op.count > self._held[warp]):
             verb = "raises" if op.increases else "lowers"
             deed = f"{verb} its registers to {op.count} while it has {self._held[warp]}"
@@ -81,7 +82,7 @@ class RegisterPools:
         """All warps of a warpgroup must have made the same requests."""
         for warp in [warp for warp in self.history if warp // self._warps in blocks]:
             first = warp - warp % self._warps % _GROUP_WARPS
-            for peer in range(first, min(first + _GROUP_WARPS, round_up(warp + 1, self._warps))):
+            for peer in range(first, first + _GROUP_WARPS):
                 theirs = [op.count for op in self.history.get(peer, ())]
                 for number, op in enumerate(self.history[warp]):
                     if theirs[number : number + 1] != [op.count]:
@@ -90,6 +91,12 @@ class RegisterPools:
                         )
                         help = "all four warps of a warpgroup must execute it: branch on `threadIdx.x / 128`"
                         raise self.grid.fault("divergent-warp", deed, op, _lanes(warp), help)
+
+    def _check_whole_group(self, op: SetRegisters, warp: int) -> None:
+        if round_up(warp % self._warps + 1, _GROUP_WARPS) > self._warps:
+            deed = f"executes `{op.text}` in a warpgroup that has {self._warps % _GROUP_WARPS} of its 4 warps"
+            help = "make the block a multiple of 128 threads, and let the spare warps execute it too"
+            raise self.grid.fault("divergent-warp", deed, op, _lanes(warp), help)
 
 
 def _lanes(warp: int) -> Array:
