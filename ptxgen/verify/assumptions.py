@@ -26,7 +26,7 @@ def assumptions(monitor: Monitor, harmless: Sequence[Doubt]) -> Iterator[str]:
     if any(op.in_wait_loop and flow.guards_trap(op.pc) for flow, op in ops):
         yield "a wait that will end does so before its time-out"
     if any(isinstance(op, BulkCopy) and op.in_async_proxy for _, op in ops):
-        yield "a bulk copy needs no proxy fence after reads of its destination, or after `mbarrier.init`"
+        yield "a bulk copy needs no proxy fence after reads of its destination"
     if any(len(requests) > 1 for grid in grids for requests in grid.pools.history.values()):
         yield "increases by `setmaxnreg` that compete for the pool are served in the order of this run"
     if any(

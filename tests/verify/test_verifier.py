@@ -179,6 +179,14 @@ CASES = {
     "a second phase is begun before the copy lands": (1, 1, "mbarrier-miscount", """
         init(&bar, 1); expect_bytes(&bar, 16); bulk_load(s, x, 16, &bar); expect_bytes(&bar, 16);"""),
     "a loop that nothing can end": (1, 1, "deadlock", 'while (*x == 0) asm volatile("" ::: "memory");'),
+    "a counted barrier lacks lanes that have returned": (1, 64, "verified", """
+        if (t >= 40) return; x[t] = 1; named_sync(1, 64); out[t] = x[39 - t];"""),
+    "a counted barrier lacks a warp that has returned": (1, 64, "deadlock", """
+        if (t >= 32) return; x[t] = 1; named_sync(1, 64); out[t] = x[31 - t];"""),
+    "a lane that has returned publishes nothing": (1, 64, "data-race", """
+        x[t] = 1; if (t >= 40) return; named_sync(1, 64); out[t] = x[63 - t];"""),
+    "a bulk copy signals an mbarrier that was just initialised": (1, 1, "verified", """
+        init(&bar, 1); expect_bytes(&bar, 16); bulk_load(s, x, 16, &bar); wait(&bar, 0); *out = *s;"""),
 }  # fmt: skip
 
 
