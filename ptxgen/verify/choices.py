@@ -63,6 +63,14 @@ class Choices:
         """How many runs there would be if all had as many options as this one."""
         return math.prod(options for _, options in self.made)
 
+    @property
+    def progress(self) -> float:
+        """The share of all runs that this one and those before it make up, if all options are as large."""
+        share = 1.0
+        for choice, options in reversed(self.made):
+            share = (choice + share) / options
+        return share
+
     def choose(self, options: int) -> int:
         if len(self.made) < len(self.script):
             choice = min(self.script[len(self.made)], options - 1)

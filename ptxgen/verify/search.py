@@ -17,7 +17,7 @@ from ptxgen.diagnostics.verdict import Verification
 from ptxgen.sim.budgets import higher
 from ptxgen.sim.ops.mbarrier import Test
 from ptxgen.sizes import WARP
-from ptxgen.verify.choices import Schedule
+from ptxgen.verify.choices import Choices, Schedule
 from ptxgen.verify.findings import Doubt
 from ptxgen.verify.trials import Trial, Trials
 
@@ -26,11 +26,11 @@ _RANDOM_SCHEDULES = 3
 _FENCE_ORDERS = 16
 # With more accesses than this to the contested scalars, even a single exact run takes too long.
 _MAX_CONTESTED_ACCESSES = 600
-# If one run's choices multiply to this many times the budget, there is no trying them all: a few are sampled.
-_HOPELESS = 10
+# There is no trying all runs, and a few are sampled, if they would take this many times the budget: going by
+# one run's choices, or by how far a tenth of the budget has come.
+_HOPELESS_BREADTH, _HOPELESS_PACE = 10, 1.5
 _SAMPLES = 8
 _NO_LOAD_BUFFERING = "no read of a contested word sees a write that its own thread's later accesses lead to"
-_TOO_MANY = Note(f"there are too many orders to try: use fewer blocks or threads, or {higher('schedules')}")
 _FENCE_ADVICE = Note("that order varies, and not every one was tried; a release and an acquire need none")
 
 
@@ -108,25 +108,36 @@ class Search:
     def _explore(self, first: Trial) -> Note | None:
         """Try every order of the contested accesses. Gives what stood in the way, if that can be said."""
         script: list[int] | None = []
+        runs = 0
         contested, obstacle, assumptions = first.locations, None, {_NO_LOAD_BUFFERING: None}
         while script is not None:
             accesses = np.isin(first.strong_accesses, list(contested)).sum()
             if self._trials.are_spent or accesses > _MAX_CONTESTED_ACCESSES:
-                return _TOO_MANY
+                return self._too_many()
             trial = self._try(Schedule(contested=contested, script=script))
             if trial.stop:
                 return trial.stop.reason
             if not trial.locations <= contested:
-                contested, script = contested | trial.locations, []
+                contested, script, runs = contested | trial.locations, [], 0
                 continue
-            if trial.choices.breadth > _HOPELESS * self._trials.budgets.schedules:
+            runs += 1
+            if self._is_hopeless(runs, trial.choices):
                 self._try_all(Schedule(contested=contested, seed=seed) for seed in range(_SAMPLES))
-                return _TOO_MANY
+                return self._too_many()
             obstacle, script = obstacle or _obstacle(trial), trial.choices.next_script()
             assumptions |= dict.fromkeys(trial.assumptions)
         if not obstacle and all(doubt.locations for doubt, _ in first.doubts):
             raise _Decided(Verification("verified", trial.diagnostics, tuple(assumptions)), trial)
         return obstacle
+
+    def _is_hopeless(self, runs: int, choices: Choices) -> bool:
+        affordable = self._trials.affordable
+        is_slow = runs > max(affordable / 10, _HOPELESS_PACE * affordable * choices.progress)
+        return is_slow or choices.breadth > _HOPELESS_BREADTH * affordable
+
+    def _too_many(self) -> Note:
+        remedy = higher(self._trials.tightest_budget)
+        return Note(f"there are too many orders to try: use fewer blocks or threads, or {remedy}")
 
     def _ranked(self, early: Iterable[int], late: Iterable[int]) -> Array:
         priorities = np.zeros(len(self._blocks), np.int64)

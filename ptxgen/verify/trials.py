@@ -29,8 +29,8 @@ from ptxgen.verify.taint import Taint
 from ptxgen.verify.timeline import Timeline
 from ptxgen.verify.undefined import absent_lane
 
-# Further schedules are slow, so none is begun once this fraction of the step budget is used.
-_SEARCH_SHARE = 10
+# Checking an access or a synchronisation takes about as long as this many plain steps.
+_EVENT_COST = 50
 
 
 @dataclass
@@ -84,14 +84,23 @@ class Trials:
         self._progress, self._wants_timeline = progress, timeline
         sizes = [loaded.shape.stride for loaded in launches for _ in range(loaded.shape.blocks)]
         self.blocks = np.repeat(np.arange(len(sizes)), sizes)
-        self.count = self.steps = 0
+        self.count = self.steps = self._work = 0
         self._bytes = memory.bytes[: memory.top]
         self._initial = self._bytes.copy()
         self._result: tuple[Trial, Array] | None = None
 
     @property
+    def affordable(self) -> int:
+        """How many runs like those so far the budgets allow in all."""
+        return min(self.budgets.schedules, self.count * self.budgets.steps // (2 * self._work))
+
+    @property
     def are_spent(self) -> bool:
-        return self.count >= self.budgets.schedules or self.steps >= self.budgets.steps // _SEARCH_SHARE
+        return self.count >= self.affordable
+
+    @property
+    def tightest_budget(self) -> str:
+        return "schedules" if self.affordable == self.budgets.schedules else "steps"
 
     def run(self, schedule: Schedule) -> Trial:
         self.count += 1
@@ -119,6 +128,7 @@ class Trials:
             trial.fault = absent_lane(machine)
             trial.is_witness = trial.fault is not None
         self.steps += machine.steps
+        self._work += machine.steps + _EVENT_COST * monitor.ordering.now
         trial.output = "".join(machine.output)
         return trial
 

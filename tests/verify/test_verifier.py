@@ -233,6 +233,12 @@ def test_past_a_budget_the_verdict_is_unknown(budgets, flag):
     assert any(f"`ptxgen verify` a higher {flag}" in reason.message for reason in verification.reasons)
 
 
+def test_a_search_that_cannot_finish_stops_early():
+    verification = verify("out[atomicAdd(f, 1)] = b;", 6, budgets=Budgets(schedules=100)).verification
+    assert verification.verdict == "unknown"
+    assert verification.facts["schedules"] < 40
+
+
 def test_an_instruction_that_is_not_modelled_matters_only_if_it_runs():
     body = 'if (b == 1) asm volatile("wgmma.fence.sync.aligned;");'
     assert outcome(verify(body, 1, 128)) == "verified"
