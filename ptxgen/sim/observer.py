@@ -10,7 +10,7 @@ from ptxgen.sim.program import Op
 if TYPE_CHECKING:
     from ptxgen.sim.grid import Grid
     from ptxgen.sim.machine import Machine
-    from ptxgen.sim.ops.access import Access, Atomic, Fence, Store
+    from ptxgen.sim.ops.access import Access, Atomic, Fence, Fill, Store
     from ptxgen.sim.ops.barriers import ClusterArrive, ClusterWait, Generation
     from ptxgen.sim.ops.copies import BulkCopy, Commit, Copy, WaitGroup
     from ptxgen.sim.ops.mbarrier import BarrierOp, MBarrier, Test
@@ -36,6 +36,8 @@ class Observer(Protocol):
         """A load, or the rows of `ldmatrix` or `stmatrix`."""
 
     def store(self, grid: Grid, op: Store, lanes: Array, locations: Array, words: list[Array]) -> None: ...
+
+    def fill(self, grid: Grid, op: Fill, lanes: Array, locations: Array, size: int) -> None: ...
 
     def atomic(
         self, grid: Grid, op: Atomic, lanes: Array, locations: Array, old: list[Array], new: list[Array]

@@ -10,11 +10,11 @@ from ptxgen.backend import Array
 from ptxgen.diagnostics import Note
 from ptxgen.sim.arrays import groups
 from ptxgen.sim.grid import Grid
-from ptxgen.sim.ops.access import Access, Load
+from ptxgen.sim.ops.access import Access, Fill, Load
 from ptxgen.sim.ops.mbarrier import BYTES, Init, Invalidate
 from ptxgen.sim.program import Op
 from ptxgen.sim.stops import Fault
-from ptxgen.verify.clocks import actor_of, stamp
+from ptxgen.verify.clocks import TIME, actor_of, stamp
 from ptxgen.verify.findings import OrderFault
 from ptxgen.verify.races import Batch, Races
 from ptxgen.verify.stories import Conflict, Kind
@@ -27,7 +27,7 @@ def kind_of(op: Access, *, writes: bool) -> Kind:
 
 
 class Accesses:
-    """`premature` is the first use of shared memory before it was written, or before its block had started.
+    """`premature` is the first use of memory that holds no value yet, or whose block may not have started.
 
     It is reported only once the run is over, since a write that comes later makes it a race.
     """
@@ -37,11 +37,17 @@ class Accesses:
         self.premature: Fault | None = None
         # For each block's shared memory, the last access of each copy or other block's thread.
         self._visitors: dict[tuple[Grid, int], dict[int, int]] = defaultdict(dict)
+        self._discards: list[int] = []  # their times
 
     def of(self, grid: Grid, op: Access, stamps: Array, locations: Array, *, writes: bool) -> None:
         """The whole of a load, a store or an atomic."""
         batch = Batch(grid, kind_of(op, writes=writes), actor_of(stamps), stamps, locations, op.bytes)
         self.check(op, batch, reads=op.is_read)
+
+    def fill(self, grid: Grid, op: Fill, stamps: Array, locations: Array, size: int) -> None:
+        if op.discards:
+            self._discards.append(self.ordering.now)
+        self.check(op, Batch(grid, Kind(True), actor_of(stamps), stamps, locations, size), reads=False)
 
     def check(self, op: Op, batch: Batch, *, reads: bool) -> None:
         owners = batch.grid.spaces.owners(batch.locations)
@@ -81,6 +87,8 @@ class Accesses:
                 batch.grid, int(batch.locations[at]), int(batch.threads[at]), *earlier, *later
             )
             raise self.races.stories.non_coherent(conflict)
+        if self.premature is None and self._discards:
+            self._note_discarded(op, batch, writers)
         if self.premature is None and not writers.all() and (owners >= 0).any():
             self._note_unwritten(op, batch, (writers == 0) & (owners >= 0)[:, None])
 
@@ -93,6 +101,17 @@ class Accesses:
             deed = f"writes over {barrier.describe(grid)}, which is still valid"
             help = "keep the data clear of it, or end its life first with `mbarrier.inval` and a barrier"
             raise grid.fault("invalid-barrier", deed, op, batch.threads[hits] - grid.first, help)
+
+    def _note_discarded(self, op: Op, batch: Batch, writers: Array) -> None:
+        for at, part in np.argwhere(np.isin(writers & TIME, self._discards))[:1].tolist():
+            self.premature = batch.grid.fault(
+                "uninitialized-read",
+                f"reads {batch.grid.spaces.describe(int(batch.locations[at]))}, whose value was discarded",
+                op,
+                batch.threads[at:] - batch.grid.first,
+                "discard a line only after its last read, or write it again first",
+                self.ordering.op_of(int(writers[at, part])).place.notes("discarded here"),
+            )
 
     def _note_unwritten(self, op: Op, batch: Batch, blank: Array) -> None:
         grid = batch.grid

@@ -9,29 +9,9 @@ from ptxgen.sim.arrays import groups, grown
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.copies import BulkCopy, Commit, Copy, WaitGroup
 from ptxgen.verify.accesses import Accesses
-from ptxgen.verify.clocks import stamp
-from ptxgen.verify.ordering import Ordering
+from ptxgen.verify.ordering import Stream
 from ptxgen.verify.races import Batch
 from ptxgen.verify.stories import Kind
-
-
-class Stream:
-    """One actor for each thread that has any copies of some sort. They are waited for in order."""
-
-    def __init__(self, ordering: Ordering) -> None:
-        self.ordering = ordering
-        self._actors = np.zeros(ordering.threads, np.int64)
-
-    def issue(self, threads: Array) -> Array:
-        fresh = threads[self._actors[threads] == 0]
-        self._actors[fresh] = self.ordering.clocks.new_actors(len(fresh))
-        self.ordering.owners.update(zip(self._actors[fresh].tolist(), fresh.tolist(), strict=True))
-        return self.until(threads, self.ordering.now)
-
-    def until(self, threads: Array, times: Array | int) -> Array:
-        """Stamps that stand for all the copies that the threads started by then."""
-        actors = self._actors[threads]
-        return np.where((actors != 0) & (times != 0), stamp(actors, times), 0)
 
 
 class Groups:

@@ -15,8 +15,8 @@ from ptxgen.sim.ops.mbarrier import BYTES, ArriveAfterCopies, BarrierOp, Init, M
 from ptxgen.sim.program import Op, Scope
 from ptxgen.verify.accesses import Accesses
 from ptxgen.verify.clocks import actor_of, stamp
-from ptxgen.verify.copies import Stream
 from ptxgen.verify.findings import Doubt, Doubts, OrderFault
+from ptxgen.verify.ordering import Stream
 from ptxgen.verify.phases import Phases
 from ptxgen.verify.races import Batch
 from ptxgen.verify.stories import Kind

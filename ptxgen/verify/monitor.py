@@ -7,7 +7,7 @@ import numpy as np
 from ptxgen.backend import Array
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.machine import Machine
-from ptxgen.sim.ops.access import Access, Atomic, Fence, Store
+from ptxgen.sim.ops.access import Access, Atomic, Fence, Fill, Store
 from ptxgen.sim.ops.barriers import Barrier, ClusterArrive, ClusterWait, Generation
 from ptxgen.sim.ops.copies import BulkCopy, Commit, Copy, WaitGroup
 from ptxgen.sim.ops.mbarrier import BarrierOp, MBarrier, Test
@@ -82,6 +82,9 @@ class Monitor:
         self._mark("arrive", grid, op, lanes)
         self.writes.store(grid, op, self.ordering.tick(op, grid.first + lanes), locations, words)
 
+    def fill(self, grid: Grid, op: Fill, lanes: Array, locations: Array, size: int) -> None:
+        self.accesses.fill(grid, op, self.ordering.tick(op, grid.first + lanes), locations, size)
+
     def atomic(
         self, grid: Grid, op: Atomic, lanes: Array, locations: Array, old: list[Array], new: list[Array]
     ) -> None:
@@ -93,8 +96,11 @@ class Monitor:
         stamps = self.ordering.tick(op, threads)
         if op.is_sequential and op.scope:
             self.fences.synchronise(op.scope, stamps)
-        self.ordering.fence(op, threads, stamps)
-        self.races.fence(op, threads, stamps)
+        if op.for_shared:
+            self.races.restricted.add(op, stamps)
+        else:
+            self.ordering.fence(op, threads, stamps)
+            self.races.fence(op, threads, stamps)
 
     def meet(self, grid: Grid, op: Collective, teams: list[Array]) -> None:
         for team in teams if not grid.alive.all() else ():

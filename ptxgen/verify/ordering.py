@@ -110,6 +110,25 @@ class Ordering:
             self.fenced[: op.scope, threads] = self.clocks.join(self.happened[threads], stamps)
 
 
+class Stream:
+    """One actor for each thread that has any copies or marks of some sort. They become known in order."""
+
+    def __init__(self, ordering: Ordering) -> None:
+        self.ordering = ordering
+        self._actors = np.zeros(ordering.threads, np.int64)
+
+    def issue(self, threads: Array) -> Array:
+        fresh = threads[self._actors[threads] == 0]
+        self._actors[fresh] = self.ordering.clocks.new_actors(len(fresh))
+        self.ordering.owners.update(zip(self._actors[fresh].tolist(), fresh.tolist(), strict=True))
+        return self.until(threads, self.ordering.now)
+
+    def until(self, threads: Array, times: Array | int) -> Array:
+        """Stamps that stand for all that the threads started by then."""
+        actors = self._actors[threads]
+        return np.where((actors != 0) & (times != 0), stamp(actors, times), 0)
+
+
 def _domains(grid: Grid) -> Array:
     """For each level and lane, the first thread of its block, its cluster and the device."""
     lanes, block = np.arange(grid.size), grid.shape.stride

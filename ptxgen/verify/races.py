@@ -15,6 +15,7 @@ from ptxgen.sim.ops.mbarrier import Init
 from ptxgen.sim.program import Op, Scope
 from ptxgen.verify.clocks import TIME, actor_of
 from ptxgen.verify.history import History
+from ptxgen.verify.restricted import RestrictedFences
 from ptxgen.verify.shadow import StampSets, refined
 from ptxgen.verify.stories import Conflict, Kind, Stories
 
@@ -45,6 +46,7 @@ class Races:
         self.history, self.ordering, self.stories = history, history.ordering, stories
         self.flows: dict[Op, set[Op]] = defaultdict(set)
         self.vacated = np.zeros(self.ordering.threads, np.int64)
+        self.restricted = RestrictedFences(self.ordering)
         self._granule = _COARSEST
         self._writers = np.zeros(history.memory.top // _COARSEST + 1, np.int64)
         self._accesses: dict[Kind, StampSets] = {}
@@ -126,6 +128,9 @@ class Races:
             racing = racing[
                 ~self._excused(batch.kind, other, threads[racing], locations[racing], earlier[racing])
             ]
+        if len(racing):
+            owners = batch.grid.spaces.owners(locations[racing])
+            racing = racing[~self.restricted.order(batch.grid, owners, earlier[racing], threads[racing])]
         if len(racing) and self._refills(batch, other):
             racing = racing[~self.ordering.clocks.knows(self.vacated[threads[racing]], earlier[racing])]
             batch.grid.machine.assumptions[_ANY_SCOPE_VACATES] = None

@@ -197,6 +197,16 @@ def test_the_verdict(name):
     assert outcome(verifier) == expected, verifier.verification
 
 
+def test_st_bulk_writes_zeros():
+    body = """s[0] = s[2] = 7; asm volatile("st.bulk.shared::cta [%0], 8, 0;" :: "r"(shared(s)) : "memory");
+        x[0] = s[0]; x[1] = s[2];"""
+    source = Source("k.cu", f"{OPENING}{body}\n}}", Target(100, "a"), headers=HEADERS)
+    verifier = Verifier(source.target)
+    buffers = [verifier.allocate(8) for _ in range(3)]
+    verifier.launch(Launch(compile_source(source), "k", 1, 1, buffers))
+    assert verifier.read(buffers[0], np.uint32).tolist() == [0, 7]
+
+
 def test_a_race_names_both_places_and_threads():
     (finding,) = verify("if (b == 0) *x = 1;\nif (b == 1) *out = *x;").verification.diagnostics
     first = OPENING.count("\n") + 1

@@ -171,6 +171,8 @@ _LOWERINGS: dict[str, Callable[[Decoding], None]] = {
 
 _OPERATIONS: dict[str, Callable[[Decoding], Op]] = {
     "st": access.Store,
+    "st.bulk": access.Fill,
+    "discard": access.Fill,
     "atom": access.Atomic,
     "red": access.Atomic,
     "fence": access.Fence,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptxgen.backend import Array
+from ptxgen.backend import POISON, Array
 from ptxgen.sim import values
 from ptxgen.sim.arrays import groups, turns
 from ptxgen.sim.decode.literals import type_bytes
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ptxgen.sim.grid import Grid
 
 OPERATORS = ("add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas")
+_LINE = 128
 
 
 class Access(Op):
@@ -198,8 +199,40 @@ class Matrix(Access):
         return True
 
 
+class Fill(Op):
+    """Weak writes of whole ranges: zeros by `st.bulk`, and no value in particular by `discard`."""
+
+    def __init__(self, s: Decoding) -> None:
+        self.discards = s.instruction.opcode == "discard"
+        self.pointer, self.size = s.pointer("a"), s.control("size", "u64")
+        self.unit, self.byte = (_LINE, POISON) if self.discards else (8, 0)
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        for size, members in groups(grid.registers[self.size][lanes]):
+            if size:
+                self._fill(grid, lanes[members], size)
+        grid.machine.changes += 1
+        return True
+
+    def _fill(self, grid: Grid, lanes: Array, size: int) -> None:
+        if size % self.unit:
+            deed = f"fills {size} bytes, which is not a multiple of {self.unit}"
+            raise grid.fault("invalid-copy", deed, self, lanes, "pad the data, or store its tail another way")
+        locations = self.pointer.locate(grid, self, lanes, size, self.unit)
+        if (astray := (grid.spaces.owners(locations) >= 0) == self.discards).any():
+            space = "global" if self.discards else "shared"
+            deed = f"gives `{self.text}` an address outside {space} memory"
+            raise grid.fault("out-of-bounds", deed, self, lanes[astray], "use ordinary stores there")
+        if grid.observer:
+            grid.observer.fill(grid, self, lanes, locations, size)
+        grid.memory.bytes[locations[:, None] + np.arange(size)] = self.byte
+
+
 class Fence(Op):
-    """`proxy_spaces` are those in which it orders ordinary accesses before bulk copies."""
+    """`proxy_spaces` are those in which it orders ordinary accesses before bulk copies.
+
+    One that is `for_shared` releases or acquires only accesses to shared memory.
+    """
 
     quiet = True
 
@@ -209,7 +242,8 @@ class Fence(Op):
         restricted = self.covers_init or s.has("proxy")
         self.scope = Scope.WEAK if restricted else s.scope
         self.acquires, self.releases = s.acquires and not restricted, s.releases and not restricted
-        if any(word.startswith("sync_restrict") for word in s.instruction.qualifiers):
+        self.for_shared = any(word.startswith("sync_restrict") for word in s.instruction.qualifiers)
+        if self.for_shared and s.has("proxy"):
             raise NotModelled
         if s.has("proxy") and s.has("async"):
             named = [space for space in ("global", "shared") if space in s.instruction.mnemonic]
