@@ -57,6 +57,7 @@ class Barriers:
         phases.complete(generation.opener, cumulative=False)
         # The waiters have arrived too, so the barrier knows all that they did.
         self.ordering.happened[threads], self.ordering.executed[threads] = phases.released[0], phases.executed
+        self.ordering.share_flushed(threads)
 
     def cluster_arrive(self, grid: Grid, op: ClusterArrive, lanes: Array) -> None:
         stamps = self.ordering.tick(op, grid.first + lanes)

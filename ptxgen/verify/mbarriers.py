@@ -13,13 +13,14 @@ from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.copies import BulkCopy
 from ptxgen.sim.ops.mbarrier import BYTES, ArriveAfterCopies, BarrierOp, Init, MBarrier, Test, Transact
 from ptxgen.sim.program import Op, Scope
+from ptxgen.sizes import WARP
 from ptxgen.verify.accesses import Accesses
-from ptxgen.verify.clocks import actor_of, stamp
+from ptxgen.verify.clocks import TIME, actor_of, stamp
 from ptxgen.verify.findings import Doubt, Doubts, OrderFault
 from ptxgen.verify.ordering import Stream
 from ptxgen.verify.phases import Phases
 from ptxgen.verify.races import Batch
-from ptxgen.verify.stories import Kind
+from ptxgen.verify.stories import IN_STEP, Kind
 
 _USE = Kind(True, Scope.GPU, BYTES, on_barrier=True)
 _OVERTAKING_HELP = (
@@ -95,13 +96,16 @@ class MBarriers:
             self.doubts.add(Doubt(ordering.op_of(event), message, late=(ordering.thread_of(event),)))
         for event in self._unknown(phases.executed, waits):
             waiter, other = ordering.thread_of(event), ordering.thread_of(closer)
+            closing = ordering.op_of(closer).place.notes(f"{grid.machine.name(other)} ends that phase here")
+            mates = stamp(waiter // WARP * WARP + np.arange(WARP), event & TIME)
+            in_step = [IN_STEP] if ordering.clocks.knows(phases.executed, mates).any() else []
             self.overtaken = self.overtaken or OrderFault(
                 "overtaken-wait",
                 f"the wait of {grid.machine.name(waiter)} can be overtaken: phase {barrier.phase - 1} of "
                 f"{barrier.describe(grid)} can end first, and then it waits for the wrong phase",
                 ordering.op_of(event).place,
                 _OVERTAKING_HELP,
-                ordering.op_of(closer).place.notes(f"{grid.machine.name(other)} ends that phase here"),
+                [*closing, *in_step],
                 (other, waiter),
             )
 

@@ -15,6 +15,7 @@ from ptxgen.sim.stops import Undecided
 from ptxgen.verify.clocks import TIME, TIME_BITS, Clocks, stamp
 
 LEVELS = (Scope.CTA, Scope.CLUSTER, Scope.GPU)
+_MEMBAR = "what a thread fences with `__threadfence()` before a barrier is visible after it, as with `membar`"
 
 
 class Ordering:
@@ -33,6 +34,7 @@ class Ordering:
         self.clocks = Clocks(threads, machine.budgets.memory)
         self.happened, self.executed, self.last_event, self.last_poll = np.zeros((4, threads), np.int64)
         self.fenced = np.zeros((len(LEVELS), threads), np.int64)  # what a later strong write releases
+        self.flushed = np.zeros(threads, np.int64)  # what is before a known `fence.sc` of the whole device
         self.unacquired = np.zeros((len(LEVELS), threads), np.int64)  # what a later fence acquires
         self.domains = np.concatenate([_domains(grid) for grid in machine.grids], axis=1)
         self.owners: dict[int, int] = {}  # the thread of each actor that is one thread's copies
@@ -79,6 +81,11 @@ class Ordering:
         clocks: Array = self.fenced[:, threads]
         if releases:
             clocks[:scope] = self.clocks.join(self.happened[threads], stamps)
+        # By the axioms a fence serves only its own thread's signals. The manual promises more for `membar`.
+        flushed = self.flushed[threads] * (scope == Scope.GPU)
+        if flushed.any() and not self.clocks.covers(clocks[-1], flushed, 0 * flushed).all():
+            self.machine.assumptions[_MEMBAR] = None
+            clocks = np.array([self.clocks.join(level, flushed) for level in clocks])
         return clocks
 
     def acquire(self, threads: Array, released: Array, scope: Scope) -> None:
@@ -101,6 +108,12 @@ class Ordering:
                 self.happened[team] = (
                     self.executed[team] if same else self.clocks.gather(self.happened[team], stamps)
                 )
+                self.share_flushed(team)
+
+    def share_flushed(self, team: Array) -> None:
+        """The threads have passed a barrier together."""
+        if self.flushed[team].any():
+            self.flushed[team] = self.clocks.gather(self.flushed[team])
 
     def fence(self, op: Fence, threads: Array, stamps: Array) -> None:
         if op.acquires:
@@ -108,6 +121,8 @@ class Ordering:
             self.unacquired[: op.scope, threads] = 0
         if op.releases:
             self.fenced[: op.scope, threads] = self.clocks.join(self.happened[threads], stamps)
+        if op.is_sequential and op.scope == Scope.GPU:
+            self.flushed[threads] = self.fenced[-1, threads]
 
 
 class Stream:

@@ -21,6 +21,11 @@ from ptxgen.verify.history import History
 NON_COHERENT_HELP = (
     "use an ordinary load: drop `.nc`, `__ldg` or `const __restrict__` for data that the kernel writes"
 )
+IN_STEP = Note("this can work while the lanes of a warp run in step, but nothing makes them do so")
+_FOREIGN_FENCE = (
+    "the first access is fenced, which usually works since today's fences wait for their thread's writes; "
+    "but a fence is promised to serve only its own thread's later signals, so make the signal a release"
+)
 
 
 class Kind(NamedTuple):
@@ -82,7 +87,10 @@ class Stories:
         return self._fault("unfenced-bulk-copy", conflict, help, story)
 
     def torn_vector(self, conflict: Conflict) -> OrderFault:
-        story = Note("the poll tests another element, but each is an access of its own, and can arrive alone")
+        story = Note(
+            "the poll tests another element; that usually works, since today's GPUs move an aligned vector "
+            "in one piece, but each element is an access of its own, and may arrive alone"
+        )
         help = "put a tag and its data in one scalar (`.b64` or `.b128`), or test every element"
         return self._fault("torn-vector", conflict, help, story, deed="can end its poll with an old value of")
 
@@ -137,7 +145,7 @@ class Stories:
         if not (ordering.follows(thread, event)[0] and (poll := self._last_wait(conflict.thread))):
             barrier = {Scope.CTA: "`__syncthreads()`", Scope.CLUSTER: "a cluster barrier"}.get(distance)
             if conflict.thread // WARP == self.issuer(conflict.earlier) // WARP:
-                barrier = "`__syncwarp()`"
+                return "put `__syncwarp()` between the two, or make both atomic", IN_STEP
             help = f"put {barrier or 'a release and an acquire'} between the two, or make both atomic"
             return help, Note("nothing orders one before the other")
         return self._weak_signal(conflict, poll, distance)
@@ -162,9 +170,7 @@ class Stories:
         story = [*waited(f"{who} last waited here, but no release and acquire of scope {scope} join them")]
         story += self._signal(poll)
         if ordering.clocks.knows(ordering.fenced[distance - 1, [self.issuer(conflict.earlier)]], event)[0]:
-            story.append(
-                Note("the first access is fenced, but a fence serves only its own thread's later signals")
-            )
+            story.append(Note(_FOREIGN_FENCE))
         return help, *story
 
     def _signal(self, poll: int) -> list[Note]:

@@ -197,6 +197,39 @@ def test_the_verdict(name):
     assert outcome(verifier) == expected, verifier.verification
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "read", "expected"),
+    [
+        ("__threadfence()", "", "ACQUIRE", "assumed"),
+        ("__threadfence()", "__threadfence()", "ACQUIRE", "verified"),
+        ("__threadfence()", "", "RELAXED", "data-race"),
+        ("if (t == 0) __threadfence()", "", "ACQUIRE", "data-race"),
+        ("__threadfence_block()", "", "ACQUIRE", "data-race"),
+        ('asm volatile("fence.acq_rel.gpu;" ::: "memory")', "", "ACQUIRE", "data-race"),
+    ],
+)
+def test_a_fence_before_the_barrier_before_a_relaxed_flag(before, after, read, expected):
+    body = f"""
+        if (b == 0) {{ x[t] = 1; {before}; __syncthreads(); {after}; if (t == 0) SET(f, 1); }}
+        else {{ while (!{read}(f)) {{}} out[t] = x[t]; }}"""
+    verifier = verify(body, 2, 64)
+    is_assumed = any("membar" in assumption for assumption in verifier.verification.assumptions)
+    assert ("assumed" if is_assumed else outcome(verifier)) == expected
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s[t] = 1; out[t] = s[t ^ 1];",
+        "if (t == 0) init(&bar, 1); __syncwarp(); wait(&bar, 1); if (t == 0) arrive(&bar);",
+    ],
+)
+def test_a_fault_that_lockstep_hides_says_so(body):
+    (finding,) = verify(body, 1, 32).verification.diagnostics
+    assert "run in step" in finding.notes[-1].message
+    assert "__syncwarp()" in finding.help
+
+
 def test_st_bulk_writes_zeros():
     body = """s[0] = s[2] = 7; asm volatile("st.bulk.shared::cta [%0], 8, 0;" :: "r"(shared(s)) : "memory");
         x[0] = s[0]; x[1] = s[2];"""
