@@ -102,7 +102,7 @@ class Op:
         return f"at `{self.text}`"
 
 
-@dataclass
+@dataclass(eq=False)
 class Program:
     """`dynamic_shared` is the offset at which the launch's own shared memory starts."""
 

@@ -22,7 +22,7 @@ def assumptions(monitor: Monitor, harmless: Sequence[Doubt]) -> Iterator[str]:
     if _waits_across_clusters(monitor):
         yield "all blocks are resident at once, as a cooperative launch guarantees"
     if any(isinstance(op, Access) and op.scope and op.size == 16 for _, op in ops):
-        yield "an aligned, strong `.b128` access is one access, which ptxas keeps only if all of it is used"
+        yield "an aligned, strong `.b128` access is one access, as libcu++ takes it to be"
     if any(op.in_wait_loop and flow.guards_trap(op.pc) for flow, op in ops):
         yield "a wait that will end does so before its time-out"
     if any(isinstance(op, BulkCopy) and op.in_async_proxy for _, op in ops):

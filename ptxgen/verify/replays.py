@@ -13,6 +13,7 @@ from ptxgen.verify.candidates import Candidates
 from ptxgen.verify.clocks import actor_of
 from ptxgen.verify.episodes import Episode, Outcomes
 from ptxgen.verify.findings import Doubt, Doubts, OrderFault
+from ptxgen.verify.splits import has_split_load, is_wide_load
 from ptxgen.verify.stories import Conflict, Kind, Stories
 
 _MAX_COMBINATIONS = 32
@@ -48,7 +49,7 @@ class ReadReview:
             self._note_values()
         self._check_knowledge()
         stale = np.flatnonzero(self.differs & self.found["outdated"] & ~self.rejected)
-        return self._stale_read(int(stale[0])) if len(stale) else None
+        return self._stale_read(int(stale[0])) if len(stale) else self._split_load()
 
     def _note_values(self) -> None:
         flow, varies = self.episode.grid.loaded.flow, self.is_other | self.vague[self.found["read"]]
@@ -189,6 +190,22 @@ class ReadReview:
         is_torn = isinstance(op, Access) and op.count > 1 and tests_sibling
         report = self.stories.torn_vector if is_torn else self.stories.stale_read
         return report(self._conflict(read, int(read["newest"])))
+
+    def _split_load(self) -> OrderFault | None:
+        """Would the poll end otherwise if one half of a `.b128` came from a write that it rejects?"""
+        episode = self.episode
+        # Compilers peel a poll, so the load that passed need not be the one that a retry runs.
+        if not (episode.region and has_split_load(episode.grid.program, episode.region)):
+            return None
+        wide = [n for n, step in enumerate(episode.columns) if is_wide_load(step.op)]
+        at = np.flatnonzero(self.rejected & np.isin(self.reads["column"], wide))
+        rows, columns = self.reads["row"][at], self.reads["column"][at]
+        for half in np.eye(2, dtype=bool) if len(at) else ():
+            torn = np.where(half, self.found["value"][at], episode.values[rows, columns])
+            outcomes = episode.replay(rows, episode.replacing(rows, columns, torn))
+            for read in self.reads[at[outcomes.differs & ~outcomes.rejected]][:1]:
+                return self.stories.split_load(self._conflict(read, int(read["newest"])))
+        return None
 
     def _unordered_volatile(self, op: Op, read: Array, candidate: Array) -> OrderFault | None:
         """`volatile` in shared memory is meant for lockstep, where `relaxed` is meant for a race."""

@@ -94,6 +94,14 @@ class Stories:
         help = "put a tag and its data in one scalar (`.b64` or `.b128`), or test every element"
         return self._fault("torn-vector", conflict, help, story, deed="can end its poll with an old value of")
 
+    def split_load(self, conflict: Conflict) -> OrderFault:
+        story = Note(
+            "this is one access in PTX, but ptxas can split a `.b128` load that a loop can skip, "
+            "if just one word of each half is used"
+        )
+        help = "put tag and data in one `.b64`, load on every pass, or XOR all other words into the tag"
+        return self._fault("torn-vector", conflict, help, story, deed="can end its poll with an old value of")
+
     def stale_read(self, conflict: Conflict) -> OrderFault:
         story = Note("the reader has waited for the writer, but a relaxed or volatile access orders no other")
         help = "signal with a release, and wait with an acquire, of a scope that holds both threads"
