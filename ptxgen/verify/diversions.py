@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from ptxgen.backend import Array
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.access import Access, Atomic, Fence, Load
+from ptxgen.sim.ops.compute import Branch
 from ptxgen.sim.ops.mbarrier import Test
 from ptxgen.sim.program import Op
 from ptxgen.verify.choices import Schedule
@@ -44,6 +46,15 @@ class Diversions:
             if isinstance(op, Atomic) and (region := regions_of(grid.loaded.flow).after(op)):
                 following = grid.code[op.pc + 1]
                 grid.code[op.pc + 1] = _Diverted(following, partial(self._seeded, op, region, following))
+        if self.schedule.priorities is None:  # a run in search of a witness lets peeks pass
+            self._install_peeks(grid)
+
+    def _install_peeks(self, grid: Grid) -> None:
+        peeks, code = self.polls.peeks[grid], grid.program.code
+        for pc, guards in peeks.guards_of.items():
+            grid.code[pc] = _Diverted(code[pc], partial(peeks.peek, cast(Test, code[pc])))
+            for guard in guards:
+                grid.code[guard] = _Diverted(code[guard], partial(peeks.guard, cast(Branch, code[guard])))
 
     def _strong(self, op: Op, grid: Grid, lanes: Array) -> bool:
         """Each stage takes the lanes that concern it. The rest run the operation as it stands."""

@@ -145,6 +145,20 @@ class MBarriers:
             unsure[members] = np.isin(threads, phases.not_after(phases.last, threads))
         return unsure
 
+    def asked_about(self, grid: Grid, op: Test, lanes: Array, locations: Array, done: Array) -> Array:
+        """How many phases are over once each test can pass; or -1 if it could pass on an earlier one."""
+        counts = np.zeros(len(lanes), np.int64)
+        for location, members in groups(locations):
+            barrier, threads = grid.mbarriers[location], grid.first + lanes[members]
+            self._access(grid, op, lanes[members], barrier, _USE)
+            phases, is_done = self._phases[barrier], done[members]
+            early = np.union1d(
+                phases.not_after(phases.before_last, threads[is_done]),
+                phases.not_after(phases.last, threads[~is_done]),
+            )
+            counts[members] = np.where(np.isin(threads, early), -1, barrier.phase + ~is_done)
+        return counts
+
     def _access(self, grid: Grid, op: BarrierOp, lanes: Array, barrier: MBarrier, kind: Kind) -> Array:
         threads, locations = grid.first + lanes, np.full(len(lanes), barrier.location)
         stamps = self.ordering.tick(op, threads)

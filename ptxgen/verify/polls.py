@@ -25,6 +25,7 @@ from ptxgen.verify.episodes import READ, Episode
 from ptxgen.verify.findings import Doubt
 from ptxgen.verify.history import scalar
 from ptxgen.verify.mbarriers import MBarriers
+from ptxgen.verify.peeks import Peeks
 from ptxgen.verify.races import Batch
 from ptxgen.verify.regions import Region
 from ptxgen.verify.rehearsal import SPINS, Rehearsal, Scratch, Step, is_weak_load, only
@@ -44,6 +45,7 @@ class Polls:
         self.contested = contested
         self.episodes: list[Episode] = []
         self.learnt_less: set[int] = set()  # where a read took in less than the write that it saw gives
+        self.peeks = {grid: Peeks(grid, mbarriers) for grid in self.ordering.machine.grids}
         self.nbytes = 0
         self._tirings = np.zeros(self.ordering.threads, np.int64)
 
@@ -131,6 +133,7 @@ class Polls:
         if grid.loaded.flow.is_used(op, op.writes):
             self.mbarriers.failed(grid, op, lanes[~done], locations[~done])
         self.mbarriers.passed(grid, op, lanes[done], locations[done])
+        self.peeks[grid].waited(op, lanes[done], locations[done])
 
     def newest(self, op: Access, locations: Array) -> Array:
         return self.history.newest(locations, op.size, self.accesses.races.last_writes(locations, op.size))

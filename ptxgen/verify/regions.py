@@ -14,6 +14,7 @@ from ptxgen.sim.flow import Flow, bits, members
 from ptxgen.sim.ops.access import Atomic, Fence, Load, Store
 from ptxgen.sim.ops.compute import Branch, Compute
 from ptxgen.sim.program import Op
+from ptxgen.verify.guards import peeks_of
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Regions:
     def __init__(self, flow: Flow) -> None:
         self.flow = flow
         self._barred = {op.pc for op in flow.code if not can_rehearse(op)} | flow.doomed
+        self._barred.update(peeks_of(flow), *peeks_of(flow).values())
         self._found: dict[tuple[int, int], Region | None] = {}
         self._spans: dict[int, set[int]] = {}
 
