@@ -12,9 +12,9 @@ from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.barriers import Barrier, ClusterArrive, ClusterWait, Generation
 from ptxgen.sim.ops.warp import ALIGNED_HELP, Collective, lane_bits
 from ptxgen.sim.program import Op, Scope
-from ptxgen.sizes import WARP
+from ptxgen.sizes import WARP, WARPGROUP
 from ptxgen.verify.clocks import actor_of
-from ptxgen.verify.findings import Doubts
+from ptxgen.verify.findings import Doubts, OrderFault
 from ptxgen.verify.ordering import Ordering
 from ptxgen.verify.phases import Phases
 
@@ -27,6 +27,9 @@ class Barriers:
         self.ordering, self.doubts = ordering, doubts
         self._named: dict[tuple[Grid, int, int], Phases] = defaultdict(lambda: Phases(ordering))
         self._clusters: dict[tuple[Grid, int], Phases] = defaultdict(lambda: Phases(ordering))
+        self._resizes: dict[int, list[int]] = defaultdict(
+            list
+        )  # stamps of `setmaxnreg`, by a warp's first thread
 
     def arrive(self, grid: Grid, generation: Generation, lanes: Array) -> None:
         phases, threads = self._named[grid, generation.block, generation.id], grid.first + lanes
@@ -51,6 +54,19 @@ class Barriers:
                 deed = f"executes `{op.text}`, which only part of its warp reaches"
                 present = lanes[lanes // WARP == gone[members[0]] // WARP]
                 raise grid.fault("divergent-warp", deed, op, present, ALIGNED_HELP, story)
+
+    def resize(self, grid: Grid, op: Op, warp: Array) -> None:
+        """A warp may repeat `setmaxnreg` only once it knows that its warpgroup is past the last one."""
+        thread = grid.first + warp[:1]
+        own, first = self._resizes[int(thread[0])], int(thread[0] - warp[0] % grid.shape.stride % WARPGROUP)
+        for peer in range(first, first + WARPGROUP, WARP) if own else ():
+            theirs = np.array(self._resizes[peer][len(own) - 1 : len(own)], np.int64)
+            if not self.ordering.follows(thread, theirs).any():
+                message = f"{grid.name(warp[:1])} repeats `setmaxnreg` before its warpgroup has synchronised"
+                help = "put a barrier of the warpgroup's 128 threads between the two"
+                story = self.ordering.op_of(own[-1]).place.notes("another warp may not be past this one")
+                raise OrderFault("divergent-warp", message, op.place, help, story, (int(thread[0]), peer))
+        own.append(int(self.ordering.tick(op, thread)[0]))
 
     def complete(self, grid: Grid, generation: Generation, waiters: Array) -> None:
         phases, threads = self._named[grid, generation.block, generation.id], grid.first + waiters

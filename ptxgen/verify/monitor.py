@@ -11,7 +11,8 @@ from ptxgen.sim.ops.access import Access, Atomic, Fence, Fill, Store
 from ptxgen.sim.ops.barriers import Barrier, ClusterArrive, ClusterWait, Generation
 from ptxgen.sim.ops.copies import BulkCopy, Commit, Copy, WaitGroup
 from ptxgen.sim.ops.mbarrier import BarrierOp, MBarrier, Test
-from ptxgen.sim.ops.warp import Collective
+from ptxgen.sim.ops.pool import SetRegisters
+from ptxgen.sim.ops.warp import Collective, Together
 from ptxgen.sim.program import Op
 from ptxgen.sim.stops import Fault
 from ptxgen.verify.accesses import Accesses
@@ -105,6 +106,9 @@ class Monitor:
     def meet(self, grid: Grid, op: Collective, teams: list[Array]) -> None:
         for team in teams if not grid.alive.all() else ():
             self.barriers.check_bypassed(grid, op, team)
+        if isinstance(op, Together) and isinstance(op.inner, SetRegisters) and grid.pools.at_launch:
+            for team in teams:
+                self.barriers.resize(grid, op, team)
         if op.orders_memory or self._has_waits:
             self.ordering.meet(op, [grid.first + team for team in teams], orders_memory=op.orders_memory)
 

@@ -187,6 +187,8 @@ CASES = {
         x[t] = 1; if (t >= 40) return; named_sync(1, 64); out[t] = x[63 - t];"""),
     "a bulk copy signals an mbarrier that was just initialised": (1, 1, "verified", """
         init(&bar, 1); expect_bytes(&bar, 16); bulk_load(s, x, 16, &bar); wait(&bar, 0); *out = *s;"""),
+    "a reduction meets a plain barrier": (1, 64, "invalid-barrier", """
+        if (t < 32) out[t] = __syncthreads_count(t & 1); else __syncthreads();"""),
 }  # fmt: skip
 
 

@@ -49,7 +49,7 @@ class Generation:
     block: int
     id: int
     expected: int
-    opener: Op
+    opener: Barrier
     arrivals: list[Array] = field(default_factory=list)
     votes: int = 0
     warps: int = 0
@@ -134,6 +134,7 @@ class NamedBarriers:
             ordinals = np.cumsum(np.diff(lanes // WARP, prepend=-1) != 0)
             room = int(np.searchsorted(ordinals, self._warps_needed(generation) - generation.warps, "right"))
             admitted, lanes = lanes[:room], lanes[room:]
+            self._check_reduction(generation, admitted)
             generation.warps += int(ordinals[room - 1])
             generation.votes += int(self._votes[admitted].sum())
             if grid.observer:
@@ -156,6 +157,15 @@ class NamedBarriers:
                 "give every arrival the same count, or give each group of threads its own barrier id",
                 generation.opener.place.notes(f"this arrival expects {theirs}"),
             )
+
+    def _check_reduction(self, generation: Generation, lanes: Array) -> None:
+        for pc, members in groups(self.grid.at[lanes]):
+            op, opener = cast(Barrier, self.grid.program.code[pc]), generation.opener
+            if bool(op.reduction) != bool(opener.reduction):
+                deed = f"meets `{opener.text}` with `{op.text}` at barrier {generation.id}"
+                help = "let all threads take part in the reduction, or give it a barrier of its own"
+                story = opener.place.notes("the others arrive here")
+                raise self.grid.fault("invalid-barrier", deed, op, lanes[members], help, story)
 
     def _warps_needed(self, generation: Generation) -> int:
         stride = self.grid.shape.stride
