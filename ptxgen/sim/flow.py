@@ -12,7 +12,9 @@ from functools import cached_property
 
 from ptxgen.sim import graph
 from ptxgen.sim.ops.access import Load
+from ptxgen.sim.ops.barriers import Barrier
 from ptxgen.sim.ops.compute import Branch, Clock, Exit, Trap
+from ptxgen.sim.ops.warp import Collective
 from ptxgen.sim.program import Op
 
 
@@ -155,7 +157,9 @@ class Flow:
         branch = self.code[tail]
         if isinstance(branch, Branch) and (polls or not carried):
             branch.yields_to.add(header)
-        if polls and quiet:
+        # Threads that only meet, over and over, change nothing for each other.
+        idles = not carried and any(isinstance(op, Barrier | Collective) for op in body)
+        if (polls or idles) and quiet:
             for op in body:
                 op.in_wait_loop = True
         if all(op.private and not isinstance(op, Exit) for op in body):

@@ -16,7 +16,8 @@ class Schedule:
 
     `priorities` rank the threads. Accesses to `contested` locations go one at a time, as `script` and `seed`
     choose. With `sequential`, each `fence.sc` synchronises with all that ran before it. With `hasty`, a
-    thread's first test of an mbarrier fails unless it is bound to pass.
+    thread's first test of an mbarrier fails unless it is bound to pass. With `patient`, a poll
+    spins until it can pass by itself: no other thread's vote ends it, and no time-out.
     """
 
     priorities: Array | None = None
@@ -25,6 +26,7 @@ class Schedule:
     seed: int | None = None
     sequential: bool = False
     hasty: bool = False
+    patient: bool = False
 
 
 class Redundant(Exception):

@@ -54,6 +54,7 @@ class Episode:
     region: Region | None = None
     registers: Registers = field(default_factory=dict)
     seed: tuple[Atomic, Array] | None = None
+    patient: bool = False
     reads: Array = field(default_factory=lambda: np.zeros(0, READ))
     executed: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
@@ -95,7 +96,7 @@ class _Replay(Rehearsal):
         registers = Scratch(lambda slot: episode.registers[slot][origins])
         super().__init__(episode.grid, episode.region, episode.lanes[origins], registers)
         self.episode, self.origins, self.values = episode, origins, values
-        self.keys = episode.keys[origins]
+        self.keys, self.patient = episode.keys[origins], episode.patient
         self.rejected = np.zeros(len(origins), bool)
         self.stored = np.zeros(len(origins), np.uint64)
         # For each column the scope of its last read and that of the acquire since; and the widest release.

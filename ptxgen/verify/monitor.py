@@ -33,6 +33,7 @@ from ptxgen.verify.races import Races
 from ptxgen.verify.recorder import Recorder
 from ptxgen.verify.stories import Stories
 from ptxgen.verify.timeline import Kind
+from ptxgen.verify.votes import check_one_decides
 from ptxgen.verify.writes import Writes
 
 
@@ -52,7 +53,7 @@ class Monitor:
         self.copies = Copies(self.accesses)
         self.barriers = Barriers(self.ordering, self.doubts)
         self.mbarriers = MBarriers(self.accesses, self.copies.plain, self.doubts)
-        self.polls = Polls(self.mbarriers, np.array(sorted(self._schedule.contested), np.int64))
+        self.polls = Polls(self.mbarriers, self._schedule)
         self.writes = Writes(self.polls)
         self.gate = Gate(self.polls, self._choices)
         self.recorder = Recorder(machine) if self._wants_timeline else None
@@ -109,6 +110,8 @@ class Monitor:
         if isinstance(op, Together) and isinstance(op.inner, SetRegisters) and grid.pools.at_launch:
             for team in teams:
                 self.barriers.resize(grid, op, team)
+        for team in teams if self._schedule.patient else ():
+            check_one_decides(grid, team)
         if op.orders_memory or self._has_waits:
             self.ordering.meet(op, [grid.first + team for team in teams], orders_memory=op.orders_memory)
 
@@ -122,6 +125,8 @@ class Monitor:
 
     def barrier_complete(self, grid: Grid, generation: Generation, waiters: Array) -> None:
         self._end_wait(grid, waiters)
+        if self._schedule.patient:
+            check_one_decides(grid, waiters)
         self.barriers.complete(grid, generation, waiters)
 
     def cluster_arrive(self, grid: Grid, op: ClusterArrive, lanes: Array) -> None:

@@ -20,6 +20,7 @@ from ptxgen.sim.ops.access import Access, Atomic, Fence, Load, Store
 from ptxgen.sim.ops.mbarrier import Test
 from ptxgen.sim.stops import Undecided
 from ptxgen.verify.accesses import kind_of
+from ptxgen.verify.choices import Schedule
 from ptxgen.verify.clocks import actor_of
 from ptxgen.verify.episodes import READ, Episode
 from ptxgen.verify.findings import Doubt
@@ -39,10 +40,10 @@ _MAX_TIRINGS = 32
 class Polls:
     """`episodes` are kept for the end of the run, when all the writes that a read could meet are known."""
 
-    def __init__(self, mbarriers: MBarriers, contested: Array) -> None:
+    def __init__(self, mbarriers: MBarriers, schedule: Schedule) -> None:
         self.mbarriers, self.accesses, self.doubts = mbarriers, mbarriers.accesses, mbarriers.doubts
         self.ordering, self.history = self.accesses.ordering, self.accesses.races.history
-        self.contested = contested
+        self.contested, self._patient = np.array(sorted(schedule.contested), np.int64), schedule.patient
         self.episodes: list[Episode] = []
         self.learnt_less: set[int] = set()  # where a read took in less than the write that it saw gives
         self.peeks = {grid: Peeks(grid, mbarriers) for grid in self.ordering.machine.grids}
@@ -55,6 +56,7 @@ class Polls:
             Rehearsal(grid, region, lanes, Scratch(lambda slot: grid.registers[slot][lanes]), off_limits)
             for _ in range(2)
         )
+        whole.patient = to_vote.patient = self._patient
         whole.run()
         if not whole.voted.any():
             return whole
@@ -252,4 +254,5 @@ def episode_of(rehearsal: Rehearsal, chosen: Array, seed: tuple[Atomic, Array] |
     steps = [replace(step, rows=renumbered[step.rows]) for step in parts if len(step.rows)]
     slots = (*region.slots, *(seed[0].results if seed else ()))
     registers = {slot: grid.registers[slot][lanes] for slot in slots}
-    return Episode(grid, lanes, steps, region, registers, seed and (seed[0], seed[1][chosen]))
+    seed = seed and (seed[0], seed[1][chosen])
+    return Episode(grid, lanes, steps, region, registers, seed, rehearsal.patient)

@@ -17,11 +17,13 @@ from ptxgen.sim.ops.mbarrier import BYTES, Test
 from ptxgen.sim.program import Op, Registers
 from ptxgen.verify.history import pack, scalar
 from ptxgen.verify.regions import Region
+from ptxgen.verify.timeouts import timeouts
 
 SPINS = -1
 NOWHERE = np.zeros(0, np.int64)
 _MAX_PASSES = 40
 _MAX_STEPS = 50_000
+_NO_GIVING_UP = "a wait that will end does so before it gives up, or looks for an abort flag"
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -72,6 +74,7 @@ class Rehearsal:
         self.steps: list[Step] = []
         self.off_limits = off_limits  # locations before which to stop
         self.stops_at_votes = False
+        self.patient = False  # it spins until it can pass by itself
         self.voted = np.zeros(len(lanes), bool)
         self.abstained = np.zeros(len(lanes), bool)  # its last vote left the outcome to the others
         self._active = {region.start: np.arange(len(lanes))}
@@ -133,7 +136,7 @@ class Rehearsal:
             self.stops[rows] = op.pc
             return rows[:0]
         votes = self.registers[op.writes[0]][rows] = self.registers[op.reads[0]][rows]
-        self.voted[rows], self.abstained[rows] = True, votes == op.neutral_vote
+        self.voted[rows], self.abstained[rows] = True, (votes == op.neutral_vote) & (not self.patient)
         return rows
 
     def _pass(self, header: int, rows: Array) -> Array:
@@ -144,15 +147,26 @@ class Rehearsal:
         states = self._states.setdefault(header, np.zeros(len(self.lanes), np.uint64))
         steady = states[rows] == state
         states[rows] = state
+        if self.patient:
+            steady |= self._outwaits(header, rows)
         if steady.any():
             renewed = self.repeats(rows[steady])
             for seen in self._states.values():
                 seen[renewed] = 0
+            self._passes[renewed] *= not self.patient
             rows = np.union1d(rows[~steady], renewed)
         self._passes[rows] += 1
         tired = self._passes[rows] > _MAX_PASSES
         self.stops[rows[tired]] = header
         return rows[~tired]
+
+    def _outwaits(self, header: int, rows: Array) -> Array:
+        """Which rows have counted long enough to be taken as waiting."""
+        waiting: Array = self._passes[rows] == _MAX_PASSES
+        if not (waiting.any() and timeouts(self.region.flow, header)):
+            return np.zeros(len(rows), bool)
+        self.grid.machine.assumptions[_NO_GIVING_UP] = None
+        return waiting
 
     def _locate(self, op: Access | Test, rows: Array) -> tuple[Array, Array]:
         """Rows with a bad address are left for the real instruction to report."""

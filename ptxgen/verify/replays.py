@@ -19,6 +19,7 @@ from ptxgen.verify.stories import Conflict, Kind, Stories
 _MAX_COMBINATIONS = 32
 VARIES = "the value that this reads depends on the schedule"
 _DIVERGES = "this poll can end in another way, depending on the schedule"
+_GIVES_UP = "this spin can give up and go on: to verify it, let its time-out trap or return"
 _OVERWRITTEN = "the value that this poll waits for can be overwritten before it is seen"
 _LEARNS_LESS = "which write ends this poll, and so what it synchronises with, depends on the schedule"
 _SEED_MATTERS = "what follows this atomic depends on the order in which threads reach it"
@@ -140,7 +141,7 @@ class ReadReview:
         diverging, differing = np.zeros((2, len(self.found)), bool)
         diverging[at[outcomes.diverges | (outcomes.differs & outcomes.stores_differ)]] = True
         differing[at[outcomes.differs]] = True
-        self._doubt(_DIVERGES, diverging)
+        self._doubt(_GIVES_UP if outcomes.tired.any() else _DIVERGES, diverging)
         if outcomes.registers:
             self._doubt(VARIES, differing, outcomes.registers)
 

@@ -15,10 +15,12 @@ from ptxgen.backend import Array
 from ptxgen.diagnostics import Note
 from ptxgen.diagnostics.verdict import Verification
 from ptxgen.sim.budgets import higher
+from ptxgen.sim.flow import Flow
 from ptxgen.sim.ops.mbarrier import Test
 from ptxgen.sizes import WARP
 from ptxgen.verify.choices import Choices, Schedule
 from ptxgen.verify.findings import Doubt
+from ptxgen.verify.timeouts import timeouts, wait_headers
 from ptxgen.verify.trials import Trial, Trials
 
 _PRESSED_DOUBTS = 3
@@ -47,10 +49,12 @@ class Search:
         """The verdict, and the run to show for it."""
         try:
             first = self._try(Schedule())
+            if not (first.stop or first.doubts):
+                return Verification("verified", first.diagnostics, first.assumptions), first
+            if any(_can_end_unserved(loaded.flow) for loaded in self._trials.launches):
+                self._try_patient()
             if first.stop:
                 return Verification("unknown", reasons=(first.stop.reason,)), first
-            if not first.doubts:
-                return Verification("verified", first.diagnostics, first.assumptions), first
             pressing = (p for doubt, _ in first.doubts[:_PRESSED_DOUBTS] for p in self._pressing(doubt))
             self._try_all(Schedule(priorities) for priorities in pressing)
             if any(isinstance(doubt.op, Test) for doubt, _ in first.doubts):
@@ -69,6 +73,14 @@ class Search:
         if trial.is_witness:
             raise self._confirm(trial)
         return trial
+
+    def _try_patient(self) -> None:
+        """Such a run is a real one, with slow pollers. Only a hang may be due to their patience."""
+        trial = self._trials.run(Schedule(patient=True))
+        if trial.is_witness and trial.rests_on_order:
+            raise self._confirm(trial)
+        if not (trial.fault or trial.stop or trial.doubts):
+            raise _Decided(Verification("verified", trial.diagnostics, trial.assumptions), trial)
 
     def _try_all(self, schedules: Iterable[Schedule]) -> None:
         for schedule in schedules:
@@ -157,6 +169,11 @@ class Search:
         yield from (self._blocks, -self._blocks)
         for seed in range(_RANDOM_SCHEDULES):
             yield np.random.default_rng(seed).integers(8, size=len(self._blocks) // WARP).repeat(WARP)
+
+
+def _can_end_unserved(flow: Flow) -> bool:
+    has_vote = any(op.in_wait_loop and op.neutral_vote is not None for op in flow.code)
+    return has_vote or any(timeouts(flow, header) for header in wait_headers(flow))
 
 
 def _obstacle(trial: Trial) -> Note | None:

@@ -14,11 +14,17 @@ from ptxgen.verify.findings import Doubt
 class Taint:
     """Through registers it follows every path of the program; through memory, the `readers` of this run.
 
-    Branches in `harmless` do not count.
+    Branches in `harmless` do not count, and nor does the time for those in `timeouts`.
     """
 
-    def __init__(self, flows: Sequence[Flow], readers: Mapping[Op, set[Op]], harmless: Container[Op]) -> None:
-        self.flows, self.readers, self.harmless = flows, readers, harmless
+    def __init__(
+        self,
+        flows: Sequence[Flow],
+        readers: Mapping[Op, set[Op]],
+        harmless: Container[Op],
+        timeouts: Container[Op],
+    ) -> None:
+        self.flows, self.readers, self.harmless, self.timeouts = flows, readers, harmless, timeouts
 
     def steered_by(self, doubt: Doubt) -> Op | None:
         """An operation whose branch, address or synchronisation depends on the doubtful values."""
@@ -46,7 +52,7 @@ class Taint:
     def _is_steered(self, flow: Flow, op: Op, slots: int, *, by_time: bool) -> bool:
         if isinstance(op, Branch):
             counts = flow.matters[op.pc] or (flow.guards_trap(op.pc) and not by_time)
-            return counts and op not in self.harmless
+            return counts and op not in self.harmless and not (by_time and op in self.timeouts)
         return bool(slots & bits(op.steers)) and op.pc not in flow.doomed
 
     def _through_memory(self, writer: Op, written: set[Op]) -> list[tuple[Flow, int, int]]:

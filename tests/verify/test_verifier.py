@@ -138,7 +138,7 @@ CASES = {
         if (atomicCAS(f, 0, 1)) while (atomicCAS(f, 0, 1)) {} else __threadfence();
         *x += 1;
         RELEASE(f, 0);"""),
-    "a poll that looks at an abort word now and then": (2, 1, "unknown", """
+    "a poll that looks at an abort word now and then": (2, 1, "verified", """
         if (b == 1) { *x = 1; RELEASE(f, 1); return; }
         for (int n = 0; !ACQUIRE(f);) if (++n == 10000) { if (RELAXED(f + 1)) return; n = 0; }
         *out = *x;"""),
@@ -189,6 +189,10 @@ CASES = {
         init(&bar, 1); expect_bytes(&bar, 16); bulk_load(s, x, 16, &bar); wait(&bar, 0); *out = *s;"""),
     "a reduction meets a plain barrier": (1, 64, "invalid-barrier", """
         if (t < 32) out[t] = __syncthreads_count(t & 1); else __syncthreads();"""),
+    "a short wait whose way out races": (2, 1, "data-race", """
+        if (b == 0) { *x = 1; RELEASE(f, 1); return; }
+        _Pragma("unroll 1") for (int n = 0; !ACQUIRE(f);) if (++n == 5) { *x = 2; return; }
+        *out = *x;"""),
 }  # fmt: skip
 
 

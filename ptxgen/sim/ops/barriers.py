@@ -89,7 +89,8 @@ class NamedBarriers:
         number = int(self._requests[lane]) % BARRIERS
         if self._gathering[lane]:
             return f"at barrier {number} for the rest of the warp"
-        generation = self.open[lane // self.grid.shape.stride, number]
+        if (generation := self.open.get((lane // self.grid.shape.stride, number))) is None:
+            return f"in a loop around barrier {number}, whose condition never changes"
         needed = self._warps_needed(generation)
         return f"at barrier {number}, where {generation.warps} of {needed} warps have arrived"
 

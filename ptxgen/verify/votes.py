@@ -1,0 +1,21 @@
+"""Polls in which one thread reads, and a vote keeps the others in the loop, as in CUTLASS's semaphore.
+
+Such a thread may be taken to wait alone, provided that no other ever decides a vote.
+"""
+
+from __future__ import annotations
+
+from ptxgen.backend import Array
+from ptxgen.sim.arrays import groups
+from ptxgen.sim.grid import Grid
+from ptxgen.sim.stops import Undecided
+
+
+def check_one_decides(grid: Grid, team: Array) -> None:
+    """The team has met at a barrier or a warp's instruction, which may be a vote."""
+    deciders = 0
+    for pc, members in groups(grid.at[team]):
+        if (op := grid.program.code[pc]).neutral_vote is not None:
+            deciders += int((grid.registers[op.reads[0]][team[members]] != op.neutral_vote).sum())
+            if deciders > 1:
+                raise Undecided("several threads decide this vote", op.place.span)
