@@ -68,7 +68,7 @@ def _follow(flow: Flow, test: Test) -> _Token | None:
 
 
 def _is_guard(flow: Flow, branch: Branch, peek: Test) -> bool:
-    """Whether it skips nothing but a wait, and one that acquires no more than the peek."""
+    """Whether it skips nothing but one wait, and one that acquires no more than the peek."""
     if flow.guards_trap(branch.pc) or flow.rejoins[branch.pc] == len(flow.code):
         return False
     skipped = [flow.code[pc] for pc in _skipped_by(flow, branch.pc)]
@@ -77,4 +77,5 @@ def _is_guard(flow: Flow, branch: Branch, peek: Test) -> bool:
     no_stronger = all(
         isinstance(op, Test) and op.scope <= peek.scope and op.acquires <= peek.acquires for op in waits
     )
-    return bool(waits) and no_stronger and not written & flow.needed[flow.rejoins[branch.pc]]
+    ways = way_to_wait(flow, branch.pc).intersection(flow.onward[branch.pc])
+    return len(ways) == 1 and no_stronger and not written & flow.needed[flow.rejoins[branch.pc]]

@@ -209,6 +209,8 @@ class Decoding:
                 return self._derive(np.logical_not, [self._register(predicate)], np.dtype(bool))
             case Expression("+", (base, Integer(offset))):
                 return self._plus(self._value(base, type_name), offset)
+            case Name(text):
+                raise NotModelled(f"`{text}` is not modelled")
         raise NotModelled
 
     def _address_of(self, symbol: Symbol) -> int:

@@ -1,4 +1,4 @@
-// launch: --arch sm_80 --grid 2 --block 1 --arg buffer:8 --arg buffer:4
+// launch: --arch sm_80 --grid 2 --block 1 --arg buffer:8 --arg buffer:4 --max-steps 60000
 // bugs: 1 2
 // After its time-out, a wait must not go on as if it had been served, whatever else it does first.
 #include "../ptx.cuh"
