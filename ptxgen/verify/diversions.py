@@ -46,6 +46,8 @@ class Diversions:
             if isinstance(op, Atomic) and (region := regions_of(grid.loaded.flow).after(op)):
                 following = grid.code[op.pc + 1]
                 grid.code[op.pc + 1] = _Diverted(following, partial(self._seeded, op, region, following))
+            if isinstance(op, Atomic) and (guess := regions_of(grid.loaded.flow).guess_of(op)):
+                grid.code[guess.pc] = _Diverted(guess, partial(_guess, guess))
         if self.schedule.priorities is None:  # a run in search of a witness lets peeks pass
             self._install_peeks(grid)
 
@@ -104,3 +106,12 @@ class Diversions:
             self.recorder.end_wait(grid, lanes[~spinning])
         self.writes.last_atomic[grid.first + lanes[~spinning]] = 0
         return stuck
+
+
+def _guess(op: Load, grid: Grid, lanes: Array) -> bool:
+    """It is no access to speak of, since the `cas` checks whatever it reads."""
+    if not op.scope:
+        grid.machine.assumptions["a plain load that only gives a `cas` loop its first try may race"] = None
+    for slot, word in zip(op.results, op.fetch(grid, op.locate(grid, lanes)), strict=True):
+        grid.registers[slot][lanes] = word
+    return True

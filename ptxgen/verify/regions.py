@@ -65,6 +65,22 @@ class Regions:
             return False
         return bool(self._depends(op).get(op.pc, 0) & bits(op.operands[0]))
 
+    def guess_of(self, cas: Op) -> Load | None:
+        """The load before an update loop that gives its first try, if any other value would do as well."""
+        flow = self.flow
+        if not (isinstance(cas, Atomic) and self.is_update_loop(cas)):
+            return None
+        loop = self.span(cas.pc) | {cas.pc}
+        exits = [pc for pc in loop if len(flow.onward[pc]) > 1]
+        before = reversed(flow.code[: cas.pc])
+        load = next((op for op in before if not op.private or flow.onward[op.pc] != [op.pc + 1]), None)
+        if len(exits) != 1 or not isinstance(load, Load) or load.acquires:
+            return None
+        kept = flow.live[flow.rejoins[exits[0]]] & ~bits(slot for pc in loop for slot in flow.code[pc].writes)
+        is_private = all(flow.code[pc].private for pc in loop - {cas.pc})
+        tried = self._depends(load).get(cas.pc, 0)
+        return load if is_private and tried & bits(cas.operands[0]) and not tried & kept else None
+
     def span(self, site: int) -> set[int]:
         """The way from one read to the branches that it decides, and their arms."""
         if site not in self._spans:

@@ -201,6 +201,13 @@ CASES = {
         const bool ready = test(&bar, 0);
         arrive(&other);
         if (ready) wait(&other, 2 * b + 1); else wait(&bar, 0);"""),
+    "a plain load gives a cas loop its first try": (2, 32, "verified", """
+        uint32_t seen = *x, tried;
+        do tried = seen, seen = atomicCAS(x, tried, tried * 3 + t); while (seen != tried);"""),
+    "that first try is also kept": (2, 32, "data-race", """
+        uint32_t first = *x, seen = first, tried;
+        do tried = seen, seen = atomicCAS(x, tried, tried * 3 + t); while (seen != tried);
+        out[b * 32 + t] = first;"""),
 }  # fmt: skip
 
 
