@@ -13,10 +13,12 @@ from ptxgen.verify.candidates import Candidates
 from ptxgen.verify.clocks import actor_of
 from ptxgen.verify.episodes import Episode, Outcomes
 from ptxgen.verify.findings import Doubt, Doubts, OrderFault
+from ptxgen.verify.payloads import hold_data
 from ptxgen.verify.splits import has_split_load, is_wide_load
 from ptxgen.verify.stories import Conflict, Kind, Stories
 
 _MAX_COMBINATIONS = 32
+_OTHER_DATA = np.uint64(1 << 32 | 1)  # changes each word
 VARIES = "the value that this reads depends on the schedule"
 _DIVERGES = "this poll can end in another way, depending on the schedule"
 _GIVES_UP = "this spin can give up and go on: to verify it, let its time-out trap or return"
@@ -51,6 +53,15 @@ class ReadReview:
         self._check_knowledge()
         stale = np.flatnonzero(self.differs & self.found["outdated"] & ~self.rejected)
         return self._stale_read(int(stale[0])) if len(stale) else self._split_load()
+
+    def vary_data(self) -> bool:
+        """Pretend that writes of data differ, where they are equal in this launch. Gives whether any are."""
+        newest, writes = self.reads["newest"], self.found["write"]
+        at = np.flatnonzero(~self.is_other & (writes != newest))
+        at = at[hold_data(self.history, np.maximum(writes, newest)[at])]
+        self.found["value"][at, 0] ^= _OTHER_DATA
+        self.is_other[at] = True
+        return len(at) > 0
 
     def _note_values(self) -> None:
         flow, varies = self.episode.grid.loaded.flow, self.is_other | self.vague[self.found["read"]]
@@ -201,8 +212,10 @@ class ReadReview:
         wide = [n for n, step in enumerate(episode.columns) if is_wide_load(step.op)]
         at = np.flatnonzero(self.rejected & np.isin(self.reads["column"], wide))
         rows, columns = self.reads["row"][at], self.reads["column"][at]
+        old, new = self.found["value"][at], episode.values[rows, columns]
+        old[(old == new) & hold_data(self.history, self.reads["newest"][at])[:, None]] ^= _OTHER_DATA
         for half in np.eye(2, dtype=bool) if len(at) else ():
-            torn = np.where(half, self.found["value"][at], episode.values[rows, columns])
+            torn = np.where(half, old, new)
             outcomes = episode.replay(rows, episode.replacing(rows, columns, torn))
             for read in self.reads[at[outcomes.differs & ~outcomes.rejected]][:1]:
                 return self.stories.split_load(self._conflict(read, int(read["newest"])))

@@ -13,7 +13,7 @@ from ptxgen.sim.program import Op
 from ptxgen.verify.batches import Chain
 from ptxgen.verify.candidates import Candidates
 from ptxgen.verify.clocks import actor_of
-from ptxgen.verify.findings import Doubt, OrderFault
+from ptxgen.verify.findings import Doubt, Doubts, OrderFault
 from ptxgen.verify.history import EXECUTED
 from ptxgen.verify.polls import Polls
 from ptxgen.verify.replays import VARIES, ReadReview
@@ -32,7 +32,8 @@ class Review:
         self.stale_readers: set[Op] = set()
         candidates, seeded = Candidates(self.history, polls.episodes), np.zeros(self.history.count, bool)
         for episode in polls.episodes:
-            if fault := ReadReview(episode, candidates, self.doubts, self.stories).run():
+            review = ReadReview(episode, candidates, self.doubts, self.stories)
+            if fault := review.run() or _with_other_data(review):
                 self.faults.append(fault)
                 self.stale_readers.update(step.op for step in episode.columns)
             if episode.seed:
@@ -77,6 +78,15 @@ class Review:
                 yield self.stories.lost_store(
                     Conflict(self.machine.grid_of(thread), chain.location, thread, *events)
                 )
+
+
+def _with_other_data(review: ReadReview) -> OrderFault | None:
+    """A stale read that is hidden only by equal data. Doubts about such data are not this launch's."""
+    review.doubts = Doubts()
+    if not review.vary_data():
+        return None
+    stale, loose = review.run(), () if review.episode.region else review.doubts.all()
+    return stale or next(filter(None, (doubt.as_data for doubt in loose)), None)
 
 
 def _last_depths(chain: Chain, depths: Iterable[int]) -> Iterable[tuple[Op, int]]:

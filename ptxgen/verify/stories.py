@@ -22,6 +22,8 @@ NON_COHERENT_HELP = (
     "use an ordinary load: drop `.nc`, `__ldg` or `const __restrict__` for data that the kernel writes"
 )
 IN_STEP = Note("this can work while the lanes of a warp run in step, but nothing makes them do so")
+_IN_ORDER = Note("this can work while the GPU happens to serve them in order")
+_NO_ACQUIRE = Note("this can work while no cache holds an old copy, and the compiler keeps the order")
 _FOREIGN_FENCE = (
     "the first access is fenced, which usually works since today's fences wait for their thread's writes; "
     "but a fence is promised to serve only its own thread's later signals, so make the signal a release"
@@ -105,7 +107,7 @@ class Stories:
     def stale_read(self, conflict: Conflict) -> OrderFault:
         story = Note("the reader has waited for the writer, but a relaxed or volatile access orders no other")
         help = "signal with a release, and wait with an acquire, of a scope that holds both threads"
-        return self._fault("stale-read", conflict, help, story, deed="can read an old value of")
+        return self._fault("stale-read", conflict, help, story, _IN_ORDER, deed="can read an old value of")
 
     def idle_poll(self, conflict: Conflict) -> OrderFault:
         story = Note("the poll's test also holds for what the word held before, so it need not wait at all")
@@ -173,7 +175,7 @@ class Stories:
         who = "the second thread" if waiter[0] == conflict.thread else self.name(int(waiter[0]))
         if ordering.clocks.knows(ordering.unacquired[:, waiter], event).any():
             help = f"make the wait an acquire of scope {scope}, or follow it with a fence of that scope"
-            return help, *waited(f"{who} waits here, but does not acquire what was released")
+            return help, *waited(f"{who} waits here, but does not acquire what was released"), _NO_ACQUIRE
         help = f"signal with a release, and wait with an acquire, both of scope {scope} or wider"
         story = [*waited(f"{who} last waited here, but no release and acquire of scope {scope} join them")]
         story += self._signal(poll)

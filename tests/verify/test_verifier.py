@@ -208,6 +208,18 @@ CASES = {
         uint32_t first = *x, seen = first, tried;
         do tried = seen, seen = atomicCAS(x, tried, tried * 3 + t); while (seen != tried);
         out[b * 32 + t] = first;"""),
+    "lanes that count on running in step, on zeros": (1, 32, "unordered-volatile", """
+        volatile uint32_t* v = s; v[t] = x[t]; __syncwarp(); v[t] += v[t ^ 1]; out[t] = v[t];"""),
+    "volatile zeros behind a volatile flag": (2, 1, "stale-read", """
+        if (b == 0) { SET(x, x[1]); SET(f, 1); } else { while (!RELAXED(f)) {} *out = RELAXED(x); }"""),
+    "a zero that travels beside its tag": (2, 1, "torn-vector", """
+        uint32_t value = x[b], tag = 1;
+        if (b == 0) asm volatile("st.volatile.v2.u32 [%0], {%1, %2};" :: "l"(f), "r"(value), "r"(tag));
+        else do asm volatile("ld.volatile.v2.u32 {%0, %1}, [%2];" : "=r"(value), "=r"(tag) : "l"(f));
+        while (!tag);
+        out[b] = value;"""),
+    "a constant that is written again": (2, 1, "verified", """
+        if (b == 0) { SET(x, 0); SET(f, 1); } else { while (!RELAXED(f)) {} *out = RELAXED(x); }"""),
 }  # fmt: skip
 
 
