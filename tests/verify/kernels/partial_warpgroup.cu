@@ -9,8 +9,8 @@ __global__ __maxnreg__(128) void roles(int* out) {
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 136;");
     if (BUG != 5) named_sync(1, 128);
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 144;");
     if (BUG == 4) asm volatile("setmaxnreg.inc.sync.aligned.u32 96;");
+    else asm volatile("setmaxnreg.inc.sync.aligned.u32 144;");
   }
   __syncthreads();
   out[threadIdx.x] = 1;
