@@ -124,7 +124,7 @@ class Trials:
             trial.stop = stop
         finally:
             machine.release()
-        if self.count == 1 and not (trial.fault or trial.stop):
+        if (self.count == 1 or schedule.patient) and not (trial.fault or trial.stop):
             self._bytes[:] = self._initial
             trial.fault = absent_lane(machine)
             trial.is_witness = trial.fault is not None

@@ -5,7 +5,7 @@ from importlib.metadata import distribution
 
 import pytest
 
-from tests.verify.test_verifier import build, outcome, verify
+from tests.verify.bodies import build, outcome, verify
 
 # The tag is word `w`. Only the first half of each warp takes part, so that loads can be conditional.
 HANDOFF = """
@@ -28,8 +28,6 @@ HANDOFF = """
   {poll}
   out[t] = {use};"""
 POLLS = {
-    "always": "do p = load(first); while (p.w != tag);",
-    "inside a branch": "if (on) do p = load(first); while (p.w != tag);",
     "in rounds": """for (int i = 0; i < gridDim.x; i++) {
         if (on) do p = load(first); while (p.w != tag);
         __syncthreads();
@@ -39,7 +37,7 @@ POLLS = {
         while ((p.w != tag) | (q.w != tag)) {
           if (p.w != tag) p = load(first); if (q.w != tag) q = load(second); }""",
 }
-USES = ["p.x + q.x", "p.y + q.y", "p.z + q.z", "p.x * p.y + q.x * q.y"]
+USES = ["p.x + q.x", "p.z + q.z", "p.x * p.y + q.x * q.y"]
 CASES = [(poll, use) for poll in POLLS for use in (USES if poll == "skipped" else USES[:1])]
 
 

@@ -1,0 +1,43 @@
+"""Verifies the body of a kernel that has three zeroed buffers."""
+
+from pathlib import Path
+
+from ptxgen.backend import Launch
+from ptxgen.cuda.compiler import Source, compile_source
+from ptxgen.errors import LaunchError
+from ptxgen.ptx.targets import Target
+from ptxgen.verify.verifier import Verifier
+
+HEADERS = {
+    "cstdint": "using uint32_t = unsigned; using uint64_t = unsigned long long;",
+    "ptx.cuh": Path(__file__).with_name("kernels").joinpath("ptx.cuh").read_text(),
+}
+OPENING = """#include <ptx.cuh>
+#define RELAXED(p) LOAD("relaxed.gpu", p)
+#define ACQUIRE(p) LOAD("acquire.gpu", p)
+#define SET(p, v) STORE("relaxed.gpu", p, v)
+#define RELEASE(p, v) STORE("release.gpu", p, v)
+extern "C" __global__ void k(uint32_t* x, uint32_t* f, uint32_t* out) {
+  const uint32_t t = threadIdx.x, b = blockIdx.x;
+  __shared__ uint64_t bar;
+  __shared__ alignas(16) uint32_t s[64];
+"""
+
+
+def build(body, number=90):
+    return compile_source(Source("k.cu", f"{OPENING}{body}\n}}", Target(number, "a"), headers=HEADERS))
+
+
+def verify(body, grid=2, block=1, **options):
+    verifier = Verifier(**options)
+    launch = Launch(build(body), "k", grid, block, [verifier.allocate(4096, fill=0) for _ in range(3)])
+    try:
+        verifier.launch(launch)
+    except LaunchError:
+        assert verifier.verification.verdict != "verified"
+    return verifier
+
+
+def outcome(verifier):
+    verification = verifier.verification
+    return verification.diagnostics[0].rule if verification.verdict == "fault" else verification.verdict
