@@ -175,7 +175,8 @@ class Stories:
         who = "the second thread" if waiter[0] == conflict.thread else self.name(int(waiter[0]))
         if ordering.clocks.knows(ordering.unacquired[:, waiter], event).any():
             help = f"make the wait an acquire of scope {scope}, or follow it with a fence of that scope"
-            return help, *waited(f"{who} waits here, but does not acquire what was released"), _NO_ACQUIRE
+            story = [*waited(f"{who} waits here, but does not acquire what was released"), _NO_ACQUIRE]
+            return help, *story
         help = f"signal with a release, and wait with an acquire, both of scope {scope} or wider"
         story = [*waited(f"{who} last waited here, but no release and acquire of scope {scope} join them")]
         story += self._signal(poll)
