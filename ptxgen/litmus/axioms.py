@@ -6,12 +6,12 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from ptxgen.bitsets import members
 from ptxgen.litmus.execution import Execution
 from ptxgen.litmus.relations import (
     Edge,
     Relation,
     intersection,
-    members,
     on_a_cycle,
     pairs,
     related,

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ptxgen.bitsets import members
 from ptxgen.litmus import relations
 from ptxgen.litmus.condition import Variable
 from ptxgen.litmus.events import Event, Term, Value, calculate
 from ptxgen.litmus.program import GENERIC
-from ptxgen.litmus.relations import Edge, Pair, Relation, closure, image, members, related, union
+from ptxgen.litmus.relations import Edge, Pair, Relation, closure, image, related, union
 from ptxgen.litmus.skeleton import Skeleton
 
 

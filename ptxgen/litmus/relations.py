@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from ptxgen.bitsets import members
+
 Relation = list[int]
 Pair = tuple[int, int]
 
@@ -14,17 +16,6 @@ class Edge(NamedTuple):
     source: int
     name: str
     target: int
-
-
-def members(mask: int) -> Iterator[int]:
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
-
-
-def mask_of(events: Iterable[int]) -> int:
-    return sum(1 << event for event in set(events))
 
 
 def related(relation: Relation, a: int, b: int) -> bool:

@@ -7,13 +7,14 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
+from ptxgen.bitsets import members
 from ptxgen.errors import InputError, PtxgenError
 from ptxgen.litmus import barriers
 from ptxgen.litmus.axioms import AXIOMS
 from ptxgen.litmus.events import Trace, traces
 from ptxgen.litmus.execution import Execution
 from ptxgen.litmus.program import Litmus
-from ptxgen.litmus.relations import Pair, Relation, members, on_a_cycle, related
+from ptxgen.litmus.relations import Pair, Relation, on_a_cycle, related
 from ptxgen.litmus.skeleton import Skeleton
 
 DEFAULT_UNROLL = 1

@@ -6,9 +6,10 @@ import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from ptxgen.bitsets import bits
 from ptxgen.litmus.events import Event, Trace
 from ptxgen.litmus.program import GENERIC, Litmus
-from ptxgen.litmus.relations import Pair, Relation, from_pairs, mask_of, pairs, union
+from ptxgen.litmus.relations import Pair, Relation, from_pairs, pairs, union
 
 
 class Skeleton:
@@ -109,7 +110,7 @@ class Skeleton:
 
     @cached_property
     def alias_fences(self) -> int:
-        return mask_of(number for number, event in enumerate(self.events) if event.proxy == "alias")
+        return bits(number for number, event in enumerate(self.events) if event.proxy == "alias")
 
     @cached_property
     def release_heads(self) -> Relation:

@@ -199,3 +199,11 @@ def defined_by(statement: Statement) -> tuple[Label | Variable, ...]:
     if isinstance(statement, Label):
         return (statement,)
     return statement.variables if isinstance(statement, Declaration) else ()
+
+
+def scalars(operand: Operand) -> tuple[Operand, ...]:
+    """The parts of `{a, b}` or `p|q`, or else the operand itself."""
+    match operand:
+        case Vector(parts) | Expression("|", parts):
+            return parts
+    return (operand,)

@@ -7,29 +7,16 @@ register and no memory will repeat until another thread acts, so it is a wait.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from ptxgen.bitsets import bits, members
 from ptxgen.sim import graph
 from ptxgen.sim.ops.access import Load
 from ptxgen.sim.ops.barriers import Barrier
 from ptxgen.sim.ops.compute import Branch, Clock, Exit, Trap
 from ptxgen.sim.ops.warp import Collective
 from ptxgen.sim.program import Op
-
-
-def bits(slots: Iterable[int]) -> int:
-    mask = 0
-    for slot in slots:
-        mask |= 1 << slot
-    return mask
-
-
-def members(mask: int) -> Iterator[int]:
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
 
 
 class Flow:

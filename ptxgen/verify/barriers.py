@@ -27,9 +27,8 @@ class Barriers:
         self.ordering, self.doubts = ordering, doubts
         self._named: dict[tuple[Grid, int, int], Phases] = defaultdict(lambda: Phases(ordering))
         self._clusters: dict[tuple[Grid, int], Phases] = defaultdict(lambda: Phases(ordering))
-        self._resizes: dict[int, list[int]] = defaultdict(
-            list
-        )  # stamps of `setmaxnreg`, by a warp's first thread
+        # The stamps of `setmaxnreg`, by a warp's first thread.
+        self._resizes: dict[int, list[int]] = defaultdict(list)
 
     def arrive(self, grid: Grid, generation: Generation, lanes: Array) -> None:
         phases, threads = self._named[grid, generation.block, generation.id], grid.first + lanes

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ptxgen.backend import Array
+from ptxgen.bitsets import members
 from ptxgen.sim.arrays import groups
-from ptxgen.sim.flow import members
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.access import Access, Atomic, Fence
 from ptxgen.sim.ops.mbarrier import Test

@@ -7,8 +7,9 @@ import functools
 import numpy as np
 
 from ptxgen.backend import Array
+from ptxgen.bitsets import bits
 from ptxgen.sim.arrays import groups
-from ptxgen.sim.flow import Flow, bits
+from ptxgen.sim.flow import Flow
 from ptxgen.sim.ops.access import Load, Store
 from ptxgen.sim.ops.warp import Exchange
 from ptxgen.sim.program import Op

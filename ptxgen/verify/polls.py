@@ -13,8 +13,8 @@ from functools import partial
 import numpy as np
 
 from ptxgen.backend import Array
+from ptxgen.bitsets import members
 from ptxgen.sim.arrays import groups, run_starts
-from ptxgen.sim.flow import members
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.access import Access, Atomic, Fence, Load, Store
 from ptxgen.sim.ops.mbarrier import Test
@@ -29,7 +29,7 @@ from ptxgen.verify.mbarriers import MBarriers
 from ptxgen.verify.peeks import Peeks
 from ptxgen.verify.races import Batch
 from ptxgen.verify.regions import Region
-from ptxgen.verify.rehearsal import SPINS, Rehearsal, Scratch, Step, is_weak_load, only
+from ptxgen.verify.rehearsal import SPINS, Rehearsal, Scratch, Step, is_weak_load, keys_of, only
 
 # For one column, each row of the history that a lane would not reject: the lane's row, and that row.
 Acceptable = tuple[Array, Array]
@@ -96,7 +96,7 @@ class Polls:
                 for number in range(op.size // op.word):
                     words[element * op.size // op.word + number][:] = value[number]
             else:
-                steps.append(Step(op, rows, locations, locations << 5 | op.size, scalar(op, words, element)))
+                steps.append(Step(op, rows, locations, keys_of(op, locations), scalar(op, words, element)))
         self.read_loosely(Episode(grid, lanes, steps))
         for slot, word in zip(op.results, words, strict=True):
             grid.registers[slot][lanes] = word

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ptxgen.backend import Array
+from ptxgen.bitsets import members
 from ptxgen.sim.arrays import add_lanes
-from ptxgen.sim.flow import members
 from ptxgen.sim.grid import Grid
 from ptxgen.sim.ops.access import Access, Atomic, Fence, Load, Store
 from ptxgen.sim.ops.compute import Branch, Compute
@@ -216,9 +216,13 @@ class Rehearsal:
 
     def _read(self, op: Access, rows: Array, starts: Array, element: int) -> tuple[Step, Array]:
         locations = starts + element * op.size
-        keys = locations << 5 | op.size
+        keys = keys_of(op, locations)
         values, found = self.find(op, rows, keys, lambda: scalar(op, op.fetch(self.grid, starts), element))
         return Step(op, rows, locations, keys, values), found
+
+
+def keys_of(op: Access, locations: Array) -> Array:
+    return locations << 5 | op.size
 
 
 def is_weak_load(op: Op) -> bool:

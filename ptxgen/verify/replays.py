@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ptxgen.backend import Array
+from ptxgen.bitsets import bits
 from ptxgen.sim.arrays import expand, groups
-from ptxgen.sim.flow import bits
 from ptxgen.sim.ops.access import Access, Atomic, Load
 from ptxgen.sim.program import Op
 from ptxgen.verify.candidates import Candidates

@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.sim.flow import Flow, bits
+from ptxgen.bitsets import bits
+from ptxgen.sim.flow import Flow
 from ptxgen.sim.program import Op
 from ptxgen.verify.batches import Chain
 from ptxgen.verify.candidates import Candidates

@@ -12,8 +12,9 @@ from typing import TypeGuard
 
 import numpy as np
 
+from ptxgen.bitsets import bits
 from ptxgen.sim import graph
-from ptxgen.sim.flow import Flow, bits
+from ptxgen.sim.flow import Flow
 from ptxgen.sim.ops.access import Load
 from ptxgen.sim.ops.compute import Compute
 from ptxgen.sim.program import Op, Program

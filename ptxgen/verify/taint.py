@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
 
-from ptxgen.sim.flow import Flow, bits
+from ptxgen.bitsets import bits
+from ptxgen.sim.flow import Flow
 from ptxgen.sim.ops.compute import Branch, Clock
 from ptxgen.sim.ops.warp import Together
 from ptxgen.sim.program import Op

@@ -11,7 +11,7 @@ from ptxgen.verify.clocks import actor_of
 from ptxgen.verify.episodes import Episode
 from ptxgen.verify.history import scalar
 from ptxgen.verify.polls import Polls
-from ptxgen.verify.rehearsal import Step
+from ptxgen.verify.rehearsal import Step, keys_of
 
 
 class Writes:
@@ -74,7 +74,7 @@ class Writes:
         if locations[0] in self.polls.contested:
             self.polls.read_exactly(grid, op, grid.first + lanes, locations, lambda writes: int(writes[-1]))
         else:
-            step = Step(op, np.arange(len(lanes)), locations, locations << 5 | op.size, values)
+            step = Step(op, np.arange(len(lanes)), locations, keys_of(op, locations), values)
             self.polls.read_loosely(Episode(grid, lanes, [step]))
 
     def _check_order(self, op: Access, stamps: Array, locations: Array, heads: Array) -> bool:

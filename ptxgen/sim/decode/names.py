@@ -16,6 +16,7 @@ from ptxgen.ptx.types import TYPES
 from ptxgen.sim.decode.literals import elements, initial_bytes, type_bytes
 from ptxgen.sim.program import Program, Slot, Symbol
 from ptxgen.sim.stops import NotModelled
+from ptxgen.sim.values import storage
 from ptxgen.sizes import ceil_div, round_up
 
 DYNAMIC = -1
@@ -95,8 +96,7 @@ class Layout:
         if not isinstance(family, Family):
             return None
         if whole not in family.slots:
-            size = type_bytes(family.type)
-            dtype = np.dtype(bool if family.type == "pred" else f"u{min(size, 8)}")
+            size, dtype = type_bytes(family.type), storage(family.type)
             family.slots[whole] = [self.new_slot(dtype) for _ in range(family.elements * ceil_div(size, 8))]
         if component and _COMPONENTS.get(component, family.elements) >= family.elements:
             raise NotModelled

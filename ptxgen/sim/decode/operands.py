@@ -10,15 +10,17 @@ import numpy as np
 
 from ptxgen.backend import Array
 from ptxgen.ptx.effects import effects
-from ptxgen.ptx.syntax import Address, Expression, Float, Instruction, Integer, Name, Operand, Vector
+from ptxgen.ptx.orders import ACQUIRING, RELEASING
+from ptxgen.ptx.syntax import Address, Expression, Float, Instruction, Integer, Name, Operand, scalars
 from ptxgen.ptx.types import TYPES
-from ptxgen.sim.decode.literals import literal_bits, type_bytes
+from ptxgen.sim.decode.literals import literal_bits
 from ptxgen.sim.decode.names import Layout, Names
 from ptxgen.sim.memory import LOCAL_WINDOW, SHARED_WINDOW
 from ptxgen.sim.ops.compute import Compute
 from ptxgen.sim.program import Op, Registers, Scope, Slot, Symbol
 from ptxgen.sim.shape import GEOMETRY, OF_THE_LAUNCH
 from ptxgen.sim.stops import NotModelled
+from ptxgen.sim.values import storage
 
 if TYPE_CHECKING:
     from ptxgen.sim.grid import Grid
@@ -27,10 +29,6 @@ AnyOp = TypeVar("AnyOp", bound=Op)
 
 _U64 = np.dtype(np.uint64)
 _SCOPES = {"cta": Scope.CTA, "cluster": Scope.CLUSTER, "gpu": Scope.GPU, "sys": Scope.GPU}
-
-
-def dtype_of(type_name: str) -> np.dtype[Any]:
-    return np.dtype(bool if type_name == "pred" else f"u{min(type_bytes(type_name), 8)}")
 
 
 @dataclass(frozen=True)
@@ -96,11 +94,11 @@ class Decoding:
 
     @property
     def acquires(self) -> bool:
-        return self.effects.order in ("acquire", "acq_rel", "sc")
+        return self.effects.order in ACQUIRING
 
     @property
     def releases(self) -> bool:
-        return self.effects.order in ("release", "acq_rel", "sc")
+        return self.effects.order in RELEASING
 
     def find(self, role: str) -> Operand | None:
         roles = [use.role for use in self.effects.operands]
@@ -124,14 +122,14 @@ class Decoding:
         return self.control(role, type_name) if self.find(role) else None
 
     def source(self, operand: Operand, type_name: str) -> int:
-        slot, dtype = self._value(operand, type_name), dtype_of(type_name)
+        slot, dtype = self._value(operand, type_name), storage(type_name)
         if self.layout.program.slots[slot].dtype != dtype:
             slot = self._derive(lambda value: value.astype(dtype), [slot], dtype)
         self._reads.append(slot)
         return slot
 
     def result(self, operand: Operand, type_name: str) -> int:
-        dtype = dtype_of(type_name)
+        dtype = storage(type_name)
         is_sink = isinstance(operand, Name) and operand.text == "_"
         slot = self.layout.new_slot(dtype) if is_sink else self._register(operand)
         if type_name[0] == "s" and self.layout.program.slots[slot].dtype.itemsize > dtype.itemsize:
@@ -196,9 +194,9 @@ class Decoding:
     def _value(self, operand: Operand, type_name: str) -> int:
         match operand:
             case Integer() | Float():
-                return self.constant(literal_bits(operand, type_name), dtype_of(type_name))
+                return self.constant(literal_bits(operand, type_name), storage(type_name))
             case Name(text) if text in GEOMETRY or text in OF_THE_LAUNCH:
-                return self.special(text, dtype_of(type_name))
+                return self.special(text, storage(type_name))
             case Name(text) if self.layout.register(self.names, text):
                 return self._register(operand)
             case Name(text) if symbol := self.symbol(operand):
@@ -231,13 +229,6 @@ class Decoding:
         result = self.layout.new_slot(dtype)
         self.ops.append(Compute(lambda *values: (function(*values),), sources, [result]))
         return result
-
-
-def scalars(operand: Operand) -> Sequence[Operand]:
-    match operand:
-        case Vector(parts) | Expression("|", parts):
-            return parts
-    return (operand,)
 
 
 def split_offset(operand: Operand) -> tuple[Operand, int]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import bisect
 import re
 
 from ptxgen.diagnostics import Span
 from ptxgen.ptx.syntax import Directive, Module
 from ptxgen.sim.program import Place
+from ptxgen.source.text import Source
 
 # A finding inside one of the toolkit's headers is shown where the user's code calls it.
 _TOOLKIT = re.compile(r"[/\\](nvidia|cuda[-\w.]*|targets)[/\\](.*[/\\])?include[/\\]|__nv_nvrtc_builtin")
@@ -15,8 +15,7 @@ _TOOLKIT = re.compile(r"[/\\](nvidia|cuda[-\w.]*|targets)[/\\](.*[/\\])?include[
 
 class Places:
     def __init__(self, module: Module, text: str, path: str, *, has_source: bool) -> None:
-        self._path = path if not has_source else f"{path}.ptx"
-        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._ptx = Source(f"{path}.ptx" if has_source else path, text)
         files = (d.arguments for d in module.directives if d.name == "file" and has_source)
         self._files = {number: _shown(str(name), path) for number, name, *_ in files}
         self._chains: dict[tuple[int | str, ...], tuple[Span, ...]] = {}
@@ -33,8 +32,7 @@ class Places:
         if spans:
             span, *callers = dict.fromkeys(spans)
             return Place(span, tuple(callers))
-        line = bisect.bisect_right(self._line_starts, offset)
-        return Place(Span(self._path, line, offset - self._line_starts[line - 1] + 1))
+        return Place(self._ptx.span(offset, 0))
 
     def _span(self, position: tuple[int | str, ...]) -> tuple[Span, ...]:
         match position:

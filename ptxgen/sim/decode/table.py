@@ -7,14 +7,15 @@ from collections.abc import Callable
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.ptx.syntax import Address, Name
+from ptxgen.ptx.syntax import Address, Name, scalars
 from ptxgen.sim import values
-from ptxgen.sim.decode.operands import Decoding, dtype_of, scalars, split_offset
+from ptxgen.sim.decode.operands import Decoding, split_offset
 from ptxgen.sim.memory import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS
 from ptxgen.sim.ops import access, barriers, copies, mbarrier, pool, warp
 from ptxgen.sim.ops.compute import Clock, Trap
 from ptxgen.sim.program import Op, Slot
 from ptxgen.sim.stops import NotModelled
+from ptxgen.sim.values import storage
 
 _CLOCKS = {
     "%clock": 0,
@@ -106,7 +107,7 @@ def _load(s: Decoding) -> None:
     if not symbol or symbol.space != "param":
         s.emit(access.Load(s))
         return
-    dtype, results = dtype_of(s.type), s.results(s.operand(0), s.type)
+    dtype, results = storage(s.type), s.results(s.operand(0), s.type)
     if not 0 <= offset <= symbol.size - len(results) * dtype.itemsize:
         raise NotModelled("this load runs off the end of a parameter")
     offsets = (symbol.offset + offset + n * dtype.itemsize for n in range(len(results)))

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from ptxgen.backend import Array
+from ptxgen.ptx.syntax import scalars
 from ptxgen.sim.arrays import add_lanes, groups, run_starts
-from ptxgen.sim.decode.operands import scalars
 from ptxgen.sim.program import Op
 from ptxgen.sim.values import Operation, shuffle_sources
 from ptxgen.sizes import WARP

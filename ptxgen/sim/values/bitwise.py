@@ -8,12 +8,12 @@ import numpy as np
 
 from ptxgen.backend import Array
 from ptxgen.ptx.syntax import Vector
+from ptxgen.sim.stops import NotModelled
 from ptxgen.sim.values.model import (
     BITS,
     INTEGERS,
     Form,
     Function,
-    NotModelled,
     Operation,
     joined,
     numeric,

@@ -7,6 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from ptxgen.backend import Array
+from ptxgen.sim.stops import NotModelled
 from ptxgen.sim.values.floating import on_bits
 from ptxgen.sim.values.formats import FORMATS, ROUNDINGS, TO_INTEGER, Format, quietly, rectify, saturate
 from ptxgen.sim.values.model import (
@@ -14,7 +15,6 @@ from ptxgen.sim.values.model import (
     INTEGERS,
     Form,
     Function,
-    NotModelled,
     Operation,
     numeric,
     single,

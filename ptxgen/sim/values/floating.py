@@ -8,18 +8,9 @@ from functools import partial, reduce
 import numpy as np
 
 from ptxgen.backend import Array
+from ptxgen.sim.stops import NotModelled
 from ptxgen.sim.values.formats import FORMATS, ROUNDINGS, Format, quietly, rectify, saturate
-from ptxgen.sim.values.model import (
-    FLOATS,
-    PAIRS,
-    Form,
-    Function,
-    NotModelled,
-    Operation,
-    on_halves,
-    single,
-    uniform,
-)
+from ptxgen.sim.values.model import FLOATS, PAIRS, Form, Function, Operation, on_halves, single, uniform
 from ptxgen.sim.values.rounding import divide64, fma64, multiply64, sqrt64, sum_for_narrowing
 
 TYPES = (*FLOATS, "f16x2", "bf16x2", "f32x2")

@@ -7,13 +7,13 @@ from collections.abc import Callable
 import numpy as np
 
 from ptxgen.backend import Array
+from ptxgen.sim.stops import NotModelled
 from ptxgen.sim.values.model import (
     INTEGERS,
     PAIRS,
     SIGNED,
     Form,
     Function,
-    NotModelled,
     Operation,
     numeric,
     single,

@@ -8,22 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ptxgen.backend import Array
+from ptxgen.sim.stops import NotModelled
 from ptxgen.sim.values.formats import FORMATS
-from ptxgen.sim.values.model import Form, NotModelled, Operation, numeric
+from ptxgen.sim.values.model import Form, Operation, numeric, width
 from ptxgen.sizes import WARP
 
 _SHAPES = ("m8n8k4", "m8n8k16", "m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32")
 _BYTES = {
-    "f64": 8,
-    "f32": 4,
-    "s32": 4,
-    "tf32": 4,
-    "f16": 2,
-    "bf16": 2,
-    "s8": 1,
-    "u8": 1,
-    "e4m3": 1,
-    "e5m2": 1,
+    name: width(name) // 8
+    for name in ("f64", "f32", "s32", "tf32", "f16", "bf16", "s8", "u8", "e4m3", "e5m2")
 }
 _TF32_MASK = 0xFFFFE000
 

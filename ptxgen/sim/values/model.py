@@ -10,6 +10,8 @@ import numpy as np
 
 from ptxgen.backend import Array
 from ptxgen.ptx.syntax import Expression, Instruction
+from ptxgen.ptx.types import TYPES
+from ptxgen.sim.stops import NotModelled
 
 Function = Callable[..., Array]
 
@@ -20,23 +22,15 @@ BITS = ("b16", "b32", "b64")
 FLOATS = ("f16", "bf16", "f32", "f64")
 PAIRS = {f"{half}x2": half for half in ("u16", "s16", "f16", "bf16", "f32")}
 
-_WIDTHS = {
-    **{f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)},
-    **dict.fromkeys(("pred", "u2", "s2", "u4", "s4", "e2m1x2"), 8),
-    **dict.fromkeys(("f16", "bf16", "e4m3x2", "e5m2x2", "e2m3x2", "e3m2x2"), 16),
-    **dict.fromkeys(("f32", "tf32", "u16x2", "s16x2", "f16x2", "bf16x2"), 32),
-    **dict.fromkeys(("f64", "f32x2"), 64),
-}
-
 
 def width(type_name: str) -> int:
     """The bits that a value of the type is stored in."""
-    return _WIDTHS[type_name]
+    return max(TYPES[type_name].bits, 8)
 
 
 def storage(type_name: str) -> np.dtype[Any]:
-    """The dtype of the type's bit patterns."""
-    return np.dtype(bool if type_name == "pred" else f"u{width(type_name) // 8}")
+    """The dtype of the type's bit patterns, or of each half of a `.b128`."""
+    return np.dtype(bool if type_name == "pred" else f"u{min(width(type_name), 64) // 8}")
 
 
 def numeric(type_name: str) -> np.dtype[Any]:
@@ -90,10 +84,6 @@ def uniform(type_name: str, arity: int, function: Function, *, exact: bool = Tru
     """An operation whose operands share one type. For a packed type, `function` works on one half."""
     whole = on_halves(function) if type_name in PAIRS else function
     return single(type_name, [type_name] * arity, whole, exact=exact)
-
-
-class NotModelled(Exception):
-    pass
 
 
 class Form:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
-from ptxgen.ptx.syntax import Expression, Instruction, Operand, Vector
+from ptxgen.ptx.syntax import Instruction, scalars
+from ptxgen.sim.stops import NotModelled
 from ptxgen.sim.values import bitwise, comparison, conversion, floating, integer, matrix, video, warp
-from ptxgen.sim.values.model import Form, NotModelled, Operation
+from ptxgen.sim.values.model import Form, Operation
 
 Builder = Callable[[Form], Operation]
 
@@ -92,16 +93,6 @@ def _build(instruction: Instruction, builders: Mapping[str, Builder]) -> Operati
         built = builders[instruction.opcode](form)
     except NotModelled:
         return None
-    written = _scalars(instruction.operands[:1]), _scalars(instruction.operands[1:])
+    results, *sources = (len(scalars(operand)) for operand in instruction.operands)
     expected = len(built.results) - built.writes_carry, len(built.sources) - built.reads_carry
-    return built if written == expected and not form.untaken else None
-
-
-def _scalars(operands: Iterable[Operand]) -> int:
-    count = 0
-    for operand in operands:
-        if isinstance(operand, Vector):
-            count += len(operand.elements)
-        else:
-            count += 2 if isinstance(operand, Expression) and operand.operator == "|" else 1
-    return count
+    return built if (results, sum(sources)) == expected and not form.untaken else None

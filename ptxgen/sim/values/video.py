@@ -6,9 +6,10 @@ import numpy as np
 
 from ptxgen.backend import Array
 from ptxgen.ptx.syntax import Name
+from ptxgen.sim.stops import NotModelled
 from ptxgen.sim.values.comparison import ORDERINGS
 from ptxgen.sim.values.integer import WORDS, elements
-from ptxgen.sim.values.model import Form, Function, NotModelled, Operation, numeric, single
+from ptxgen.sim.values.model import Form, Function, Operation, numeric, single
 
 _OPERATORS: dict[str, Function] = {
     "vadd": np.add,
