@@ -10,11 +10,11 @@ from typing import NamedTuple
 from ptxgen.lint.snippet import InlineSnippet, Snippet
 from ptxgen.ptx.syntax import Function as Entry
 from ptxgen.ptx.syntax import Instruction
+from ptxgen.sizes import registers_at_launch
 from ptxgen.source.calls import Chain
 from ptxgen.source.program import Context, Program
 from ptxgen.source.scopes import Function
 
-_REGISTERS_PER_LANE = 512  # in each of the four schedulers of a multiprocessor
 _MAX_LAUNCHES = 8
 _KNOWN_WORDS = re.compile(r"__\w+__|void|static|inline|extern|const")
 
@@ -32,8 +32,7 @@ class Bounds(NamedTuple):
         """The most that a thread starts with."""
         if self.most_registers or not self.threads or not self.blocks or min(self.threads, self.blocks) < 1:
             return self.most_registers
-        warps_per_scheduler = math.ceil(math.ceil(self.threads / 32) * self.blocks / 4)
-        return min(_REGISTERS_PER_LANE // warps_per_scheduler // 8 * 8, 256)
+        return registers_at_launch(self.threads, self.blocks)
 
 
 def register_changes(snippet: Snippet) -> list[Instruction]:

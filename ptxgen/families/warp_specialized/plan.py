@@ -10,7 +10,7 @@ from ptxgen.families.warp_specialized.parameters import WarpSpecialized
 from ptxgen.gen.parameters import Refusal
 from ptxgen.ptx.builder import supports
 from ptxgen.ptx.targets import Target
-from ptxgen.sizes import REGISTER_FILE, WARPGROUP, round_up
+from ptxgen.sizes import REGISTER_STEP, WARPGROUP, registers_at_launch, round_up
 
 _MOST_REGISTERS = 256
 _PRODUCER_REGISTERS = 40
@@ -97,7 +97,7 @@ def _budget(parameters: WarpSpecialized, consumers: int, blocks_per_sm: int) -> 
     groups = 1 + consumers
     if (threads := WARPGROUP * groups * blocks_per_sm) > _MOST_THREADS_PER_SM:
         raise Refusal(f"an SM may not hold {threads} threads", key="blocks_per_sm", help="use fewer")
-    at_launch = min(REGISTER_FILE // threads // 8 * 8, _MOST_REGISTERS)
+    at_launch = min(registers_at_launch(WARPGROUP * groups, blocks_per_sm), _MOST_REGISTERS)
     producer = parameters.producer_registers or _PRODUCER_REGISTERS
     if producer > at_launch:
         raise Refusal(
@@ -105,7 +105,7 @@ def _budget(parameters: WarpSpecialized, consumers: int, blocks_per_sm: int) -> 
             key="producer_registers",
             help=f"use at most {at_launch}",
         )
-    most = min((at_launch * groups - producer) // consumers // 8 * 8, _MOST_REGISTERS)
+    most = min((at_launch * groups - producer) // consumers // REGISTER_STEP * REGISTER_STEP, _MOST_REGISTERS)
     consumer = parameters.consumer_registers or most
     if not at_launch <= consumer <= most:
         raise Refusal(

@@ -12,14 +12,13 @@ from ptxgen.backend import Array
 from ptxgen.ptx.syntax import Integer
 from ptxgen.sim.program import Op
 from ptxgen.sim.stops import NotModelled
-from ptxgen.sizes import REGISTER_FILE, WARP, round_up
+from ptxgen.sizes import REGISTER_STEP, WARP, registers_at_launch, round_up
 
 if TYPE_CHECKING:
     from ptxgen.sim.decode.operands import Decoding
     from ptxgen.sim.grid import Grid
 
 _GROUP_WARPS = 4
-_GRANULE = 8
 
 
 class SetRegisters(Op):
@@ -110,8 +109,7 @@ def _registers_at_launch(grid: Grid) -> int | None:
     if "maxnreg" in directives:
         allowed = directives["maxnreg"][0]
     elif threads and "minnctapersm" in directives:
-        share = REGISTER_FILE // (round_up(math.prod(threads), WARP) * directives["minnctapersm"][0])
-        allowed = min(share - share % _GRANULE, 255)
+        allowed = registers_at_launch(math.prod(threads), directives["minnctapersm"][0])
     else:
         return None
-    return round_up(grid.launch.binary.registers.get(grid.launch.entry, allowed), _GRANULE)
+    return round_up(grid.launch.binary.registers.get(grid.launch.entry, allowed), REGISTER_STEP)
