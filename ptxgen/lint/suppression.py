@@ -43,7 +43,7 @@ _DIRECTIVE = re.compile(
 _CODE = re.compile(r"\S")
 _ASM = re.compile(r"\b(?:asm|__asm|__asm__)\b[\w\s\\]{0,200}\(")
 _PUNCTUATION = re.compile(r"[();]")
-_DEFINE = re.compile(r"^[ \t]*#[ \t]*define\b(?:.*\\\n)*.*", re.M)
+_DEFINE = re.compile(r"^[ \t]*#[ \t]*define\b(?:.*\\[ \t]*\n)*.*", re.M)
 
 
 @dataclass
@@ -115,7 +115,7 @@ def _around(ordered: list[range], line: int) -> range | None:
 
 
 def _code_line(source: Source, code: str, comment: int) -> int:
-    line_start = code.rfind("\n", 0, comment) + 1
+    line_start = source.text.rfind("\n", 0, comment) + 1
     first = _CODE.search(code, line_start)
     if first and code.startswith("\\\n", first.start()):
         first = _CODE.search(code, first.end())

@@ -104,13 +104,21 @@ class _Run:
         while rest:
             token = rest.pop()
             depth += (token.text == "(") - (token.text == ")")
-            macro = self._definition(token) if wanted(token.text, depth) else None
-            if macro is None or (macro.parameters is not None and not (rest and rest[-1].text == "(")):
+            is_wanted = wanted(token.text, depth)
+            macro = self._definition(token) if is_wanted else None
+            if is_wanted and token.text in ("__FILE__", "__LINE__"):
+                done.append(self._location(token))
+            elif macro is None or (macro.parameters is not None and not (rest and rest[-1].text == "(")):
                 done.append(token)
             else:
                 rest += reversed(self._replace(macro, token, rest))
         self.nesting -= 1
         return done
+
+    def _location(self, name: Token) -> Token:
+        """The file's name is made up, since a path could spell anything."""
+        line = self.expander.macros.source.span(name.traced.origin(0).in_file).line
+        return Token(_made(str(line) if name.text == "__LINE__" else '"file"', name), name.spaced)
 
     def _definition(self, token: Token) -> Macro | None:
         name = token.text

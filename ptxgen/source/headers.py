@@ -21,7 +21,10 @@ _SIZE_LIMIT = 16 << 20
 _MAX_NEIGHBOURS = 1000
 _SOURCES = (".h", ".hpp", ".cuh", ".cu")
 _SYSTEM = ("/usr/include", "/usr/local/include")
-_LINE = re.compile(r'#[ \t]*+(?:include[ \t]*+["<]([^">\n\0]++)|define[ \t]++(\w++)((?:[^\\\n]++|\\\s?)*+))')
+_LINE = re.compile(
+    r'#[ \t]*+(?:include[ \t]*+["<]([^">\n\0]++)|define[ \t]++(\w++)((?:[^\\\n]++|\\[ \t]*+\n?)*+))'
+)
+_MAY_SPAN_LINES = re.compile(r'/\*|R"')
 _WORD = re.compile(r"\w++")
 
 
@@ -71,8 +74,8 @@ class Header:
     def macros(self) -> list[Macro]:
         text = self._read().text
         last = next((line for line in reversed(list(_LINE.finditer(text))) if line[2]), None)
-        # Megabytes of code may follow the last `#define`, and matter only if it opens a comment.
-        end = last.end() if last and "/*" not in last[0] else len(text)
+        # Megabytes of code may follow the last `#define`, and matter only if it may run on into them.
+        end = last.end() if last and not _MAY_SPAN_LINES.search(last[0]) else len(text)
         directives = read_directives(read_code(Source(self.path, text[:end])))
         return [directive.macro for directive in directives if directive.macro and directive.macro.body]
 

@@ -25,6 +25,8 @@ def rules(text, **options):
         f'// {IGNORE}\nasm volatile(\n"nanosleep.u32 (1);"\n"fence.sc.gpu;"\n);',
         f'asm volatile(\n"fence.sc.gpu;"\n); // {IGNORE}',
         f'// {IGNORE}\nasm volatile(R"(\n// )\nfence.sc.gpu;\n)");',
+        f"// {IGNORE}\n#define F() \\ \n  {FENCE}\nvoid f() {{ F() }}",
+        f"int n; /* a\n b */ // {IGNORE}\n{FENCE}",
         f"#define F() {FENCE}\nvoid f() {{\nF() // {IGNORE}\n}}",
         f"// {IGNORE}\n#define F() \\\n  {FENCE}\nvoid f() {{ F() }}",
         f"#define F() \\\n  /* {IGNORE} */ \\\n  {FENCE}\nvoid f() {{ F() }}",

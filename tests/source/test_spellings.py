@@ -171,3 +171,15 @@ def test_macros_come_from_included_files(tmp_path):
     assert (place.span.path, place.span.line) == (source.path, 2)
     assert place.notes[0].span.path.endswith("a.h")
     assert statement.add_clobber("memory") == ()
+
+
+def test_the_file_and_the_line_are_macros():
+    code = '#define S(x) #x\n#define T(x) S(x)\nasm("membar.gl; // " __FILE__ ":" T(__LINE__));'
+    assert templates(code) == ["membar.gl; // file:3"]
+
+
+@pytest.mark.parametrize("body", ['\\ \n "membar.gl;"', 'R"(\nmembar.gl;)"', '/* a\n b */ "membar.gl;"'])
+def test_the_last_macro_of_a_header_may_span_lines(tmp_path, body):
+    (tmp_path / "text.h").write_text(f"#define TEXT {body}\nint after;\n")
+    found = scan(Source(str(tmp_path / "case.cu"), '#include "text.h"\nasm(TEXT);'), headers=Headers())
+    assert [statement.template.text.strip() for statement in found.statements] == ["membar.gl;"]
