@@ -68,6 +68,8 @@ def _details(entry: Entry) -> Iterator[str]:
             yield f"- Needs {_term(need.value)}{_with(need.condition)}."
     yield from (f"- Refused: {_condition(condition)}." for condition in entry.refused)
     yield from (f"- Accepted, but not defined: {_condition(condition)}." for condition in entry.nonstandard)
+    for defined in entry.defined:
+        yield f"- Defined only for {describe(defined.value.targets)}{_with(defined.condition)}."
     roles = {parameter.role for form in entry.forms for parameter in form.parameters}
     for verb, clauses in (("builds when it is", entry.accepted), ("is defined when it is", entry.legal)):
         for clause in clauses:

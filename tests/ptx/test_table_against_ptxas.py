@@ -20,14 +20,17 @@ WEIGHTS = [1 + sum(len(form.slots) for form in entry.forms) for entry in FULL]
 # An example is a whole batch, so there is nothing to shrink: a failure lists the statements themselves.
 batches = settings(max_examples=2, phases=[Phase.generate])
 seeds = st.integers(0, 2**32)
+ONE_WAY_FENCE = r"fence(?=\S*\.(acquire|release))(\.(acquire|release|cta|cluster|gpu|sys)){2}\s*;"
 
 
-def is_ptxas_quirk(text):
+def is_ptxas_quirk(text, version):
     """What ptxas gets wrong, and the table does not follow."""
     stores_parameter = re.match(r"st\.\S*param", text)  # crashes it unless the address names a parameter
     is_lax_vector = text.startswith("st.async") and (".v" in text) != ("{" in text)  # it counts no elements
     is_lax_barrier = re.match(r"cp\.async\.bulk\S*complete_tx", text) and text.count("[") < 3
-    return stores_parameter or is_lax_vector or is_lax_barrier
+    # It takes these under any `.version`, but the toolkits from before 8.6 refuse them.
+    is_early_fence = version < Version(8, 6) and re.fullmatch(ONE_WAY_FENCE, text)
+    return stores_parameter or is_lax_vector or is_lax_barrier or is_early_fence
 
 
 def table_accepts(text, target, version):
@@ -58,7 +61,8 @@ def test_full_entries_accept_exactly_what_ptxas_does(setting, seed):
     version = Version.parse(number) if number else newest_version(target)
     source = random.Random(f"{setting} {seed}")
     texts = [statement(source, entry) for entry in source.choices(FULL, WEIGHTS, k=250)]
-    wrong, accepted = disagreements([text for text in texts if not is_ptxas_quirk(text)], target, version)
+    texts = [text for text in texts if not is_ptxas_quirk(text, version)]
+    wrong, accepted = disagreements(texts, target, version)
     assert wrong == {}
     assert 10 < accepted < 200
 

@@ -37,8 +37,13 @@ def _check(opcode: str, words: tuple[str, ...], shapes: tuple[Shape, ...], guard
         pasted = any("%" in word for word in (opcode, *words[:1]))
         return Verdict() if pasted else Verdict((names.unknown_instruction(opcode, words),))
     verdicts = (_judge(match, opcode, words, shapes) for match in candidates)
-    best = min(verdicts, key=lambda verdict: sum(problem.fault.is_refused for problem in verdict.problems))
+    best = min(verdicts, key=_refusals)
     return Verdict((*best.problems, *operands.guard_mismatch(guard)), best.needs, best.limits)
+
+
+def _refusals(verdict: Verdict) -> int:
+    """A form that only some targets refuse is closer than one that all do."""
+    return sum(len(problem.targets) for problem in verdict.problems if problem.fault.is_refused)
 
 
 def _judge(match: Match, opcode: str, words: tuple[str, ...], shapes: tuple[Shape, ...]) -> Verdict:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ptxgen.ptx import table
+from ptxgen.ptx.availability import ALL_TARGETS, describe
 from ptxgen.ptx.check import names
 from ptxgen.ptx.check.verdict import Fault, Problem
 from ptxgen.ptx.check.wording import any_of, described, phrase, subject
@@ -58,6 +59,12 @@ def nonstandard(match: Match, facts: Facts, qualifiers: tuple[str, ...]) -> Iter
             message = f"the ISA does not define {described(name, condition, facts)}"
             help = "ptxas lets it pass today, but promises nothing about it"
             yield Problem(Fault.NONSTANDARD, message, help, _index(involved, qualifiers))
+    for clause in match.entry.defined:
+        if clause.condition.holds(facts):
+            feature, targets = described(name, clause.condition, facts), clause.value.targets
+            message = f"the ISA defines {feature} only for {describe(targets)}"
+            help = "some releases of ptxas refuse it for other targets: guard it"
+            yield Problem(Fault.NONSTANDARD, message, help, targets=ALL_TARGETS - targets)
     if qualifiers.count("sync") > 1:
         yield Problem(Fault.NONSTANDARD, "`.sync` is written twice", "remove one", qualifiers.index("sync"))
 

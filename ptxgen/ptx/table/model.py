@@ -124,5 +124,6 @@ class Entry:
     needs: tuple[When[Term], ...]
     refused: tuple[Condition, ...]
     nonstandard: tuple[Condition, ...]
+    defined: tuple[When[Availability], ...]
     accepted: tuple[When[tuple[str, Range]], ...]
     legal: tuple[When[tuple[str, Range]], ...]

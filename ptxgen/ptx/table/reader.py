@@ -25,6 +25,7 @@ _CLAUSES = {
     "needs",
     "refuse",
     "nonstandard",
+    "defined",
     "range",
     "legal",
 }
@@ -69,6 +70,7 @@ def read_entry(name: str, family: str, lines: list[str], sets: Sets) -> Entry:
         needs=conditional("needs", lambda text: list(_condition(text, sets))),
         refused=tuple(_condition(text, sets) for text in clauses["refuse"]),
         nonstandard=tuple(_condition(text, sets) for text in clauses["nonstandard"]),
+        defined=conditional("defined", lambda text: [Availability.parse(text)]),
         accepted=conditional("range", _range),
         legal=conditional("legal", _range),
     )

@@ -31,3 +31,8 @@ def test_fires(code, text):
 @pytest.mark.parametrize("code", QUIET)
 def test_stays_quiet(code):
     assert findings(code, RULE) == []
+
+
+@pytest.mark.parametrize(("arch", "count"), [("sm_80", 1), ("sm_90", 0), (None, 0)])
+def test_a_one_way_fence_is_defined_from_sm_90_on(arch, count):
+    assert len(findings('asm("fence.acquire.gpu;");', RULE, arch=arch)) == count

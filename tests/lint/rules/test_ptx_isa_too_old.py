@@ -41,3 +41,10 @@ def test_a_ptx_file_is_held_to_its_own_version():
     module = ".version 7.8\n.target sm_90\n.entry k() { fence.proxy.async; }"
     (found,) = findings(module, RULE, path="k.ptx")
     assert "`.version`" in found.help
+
+
+@pytest.mark.parametrize(
+    ("fence", "count"), [("acquire.gpu", 1), ("release.sys", 1), ("mbarrier_init.release.cluster", 0)]
+)
+def test_one_way_fences_came_with_8_6(fence, count):
+    assert len(findings(f'asm("fence.{fence};");', RULE, ptx_isa="8.5")) == count
