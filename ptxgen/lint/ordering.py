@@ -44,6 +44,8 @@ def touches_mutable_memory(instruction: Instruction) -> bool:
     does = effects(instruction)
     if "local" in instruction.qualifiers:  # the statement's own scratch space
         return False
+    if instruction.opcode == "call":  # the callee may well be pure, as most of OptiX's intrinsics are
+        return False
     if does.writes_memory:
         return True
     read_only = instruction.opcode in _READ_ONLY_OPCODES or _READ_ONLY_QUALIFIERS.intersection(

@@ -64,6 +64,8 @@ _FAULTS: dict[tuple[str, AddressKind], tuple[Severity, str]] = {
     ("global", "cluster offset"): ("error", "use `.shared::cluster`, or pass a global address"),
     ("global", "shared pointer"): ("error", "drop `.global`, or pass a global address"),
 }
+# These can point only at shared memory, and shipped kernels give them either kind of address.
+_TAKE_EITHER = ("tcgen05", "clusterlaunchcontrol")
 _MAX_COPIES = 4
 
 
@@ -91,8 +93,7 @@ def _addresses(instruction: Instruction) -> Iterator[tuple[syntax.Operand, str]]
         yield operands[1], "generic" if "to" in instruction.qualifiers else "shared::cluster"
     if instruction.opcode == "mapa" and len(operands) == 3:
         yield operands[1], "shared::cluster" if is_shared else "generic"
-    # `tcgen05.commit` has only a shared barrier to point at, and takes either kind of address for it.
-    if instruction.opcode != "tcgen05" and any(type(operand) is Address for operand in operands):
+    if instruction.opcode not in _TAKE_EITHER and any(type(operand) is Address for operand in operands):
         for operand, use in zip(operands, effects(instruction).operands, strict=True):
             if isinstance(operand, Address) and use.space and (base := next(leaves(operand), None)):
                 # With `.cta_group::2`, a copy into this block may signal the barrier of its peer.

@@ -23,7 +23,8 @@ __device__ void put(float* to, float v) {
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from ptxgen.lint.rule import Finding, inline_rule
 from ptxgen.lint.snippet import InlineSnippet
@@ -39,6 +40,11 @@ _LETTERS = {
     ("float", 8): "d",
 }
 _REGISTERS = frozenset(_LETTERS.values())
+_CUDA_STRUCT = r"(?:(?:__)?(?:half|nv_bfloat16)2?|u?(?:char|short|int|long|longlong|float|double)[234])"
+_REDEFINITION = re.compile(
+    rf"\b(?:struct|class|typename|using)\s++{_CUDA_STRUCT}\s*+[{{:=,>]|\bdefine\s++{_CUDA_STRUCT}\b"
+    rf"|\btypedef\b[^;]{{0,200}}\b{_CUDA_STRUCT}\s*+;"
+)
 
 
 @inline_rule("build", "error")
@@ -47,12 +53,19 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
     for operand, ctype in zip(asm.operands, asm.types, strict=True):
         if ctype is None or (fitting := _LETTERS.get((ctype.kind, ctype.size))) == operand.constraint[-1:]:
             continue
+        if ctype.kind == "aggregate" and snippet.file_fact(_redefines_cuda_types):
+            continue
         if operand.letter in _REGISTERS or (operand.letter == "n" and ctype.kind == "float"):
             yield Finding(
                 f'`"{operand.constraint}"` does not take `{operand.expression}`, which is {_describe(ctype)}',
                 asm.operand_place(operand),
                 help=_advice(ctype, fitting),
             )
+
+
+def _redefines_cuda_types(snippets: Sequence[InlineSnippet]) -> bool:
+    """A file with a `half` or `float2` of its own is built without CUDA's, and may mean anything by it."""
+    return bool(_REDEFINITION.search(snippets[0].asm.program.unit.source.text))
 
 
 def _describe(ctype: CType) -> str:

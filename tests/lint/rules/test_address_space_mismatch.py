@@ -54,3 +54,9 @@ def test_fires(body, severity):
 )
 def test_is_quiet(body):
     assert findings(f"{HEAD}{body} }}", RULE) == []
+
+
+def test_a_request_to_cancel_takes_either_kind_of_address():
+    cancel = "clusterlaunchcontrol.try_cancel.async.mbarrier::complete_tx::bytes.b128 [%0], [%0];"
+    code = f'void f(int* p) {{ unsigned at = __cvta_generic_to_shared(p); asm("{cancel}" :: "r"(at)); }}'
+    assert findings(code, RULE) == []

@@ -89,3 +89,17 @@ def test_it_agrees_with_the_compiler():
 )
 def test_is_quiet(code):
     assert findings('#define USE(e) asm volatile("bar.sync %0;" :: "r"(e));\n' + code, RULE) == []
+
+
+@pytest.mark.parametrize(
+    ("before", "count"),
+    [
+        ("", 1),
+        ("typedef unsigned short half;", 0),
+        ("using half = uint16_t;", 0),
+        ("#define half short\n", 0),
+        ("template <class half>", 0),
+    ],
+)
+def test_a_file_may_have_a_half_of_its_own(before, count):
+    assert len(findings(before + 'void f(half v) { asm("mov.b16 %0, 0;" : "=h"(v)); }', RULE)) == count

@@ -20,6 +20,7 @@ FIRES = [
     'asm("mov.u64 %0, %globaltimer;" : "=l"(t));',
 ]
 QUIET = [
+    'asm("call (%0), _optix_get_launch_index_x, ();" : "=r"(x));',
     'asm volatile("ld.volatile.global.u32 %0, [%1];" : "=r"(v) : "l"(p));',
     '__asm__ __volatile__("ld.relaxed.gpu.u32 %0, [%1];" : "=r"(v) : "l"(p));',
     'asm("ld.acquire.gpu.u32 %0, [%1];" : "=r"(v) : "l"(p) : "memory");',
