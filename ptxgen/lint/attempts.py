@@ -108,5 +108,4 @@ def _known(snippet: Snippet, step: Step, position: int, values: Values) -> int |
     register = step.sources[position]
     if register is not None and register in values:
         return values[register]
-    constants = {constant.value for constant in snippet.constants(step.instruction.operands[position + 1])}
-    return constants.pop() if len(constants) == 1 else None
+    return snippet.constant(step.instruction.operands[position + 1])

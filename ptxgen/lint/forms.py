@@ -14,6 +14,7 @@ from ptxgen.ptx.check import Fault, Limit, Problem, Shape, Verdict, check, of_co
 from ptxgen.ptx.check.shapes import UNKNOWN
 from ptxgen.ptx.scope import Scope
 from ptxgen.ptx.syntax import Address, Instruction, Operand, Placeholder
+from ptxgen.source.lexer import IDENTIFIER
 from ptxgen.source.statement import Constant
 
 _POINTER_WIDTH = re.compile(r"(?:PTR|POINTER|ADDR)\w*(?:32|64|SIZE)|(?:32|64)_?BIT|X86_64|_M_X64", re.I)
@@ -97,5 +98,18 @@ def values_out_of_range(snippet: Snippet) -> Iterator[tuple[Operand, Limit, Cons
             operand = instruction.operands[limit.operand]
             is_immediate = snippet.constraint(operand) in (None, "n")
             for constant in snippet.constants(operand):
-                if constant.value not in limit.legal:
-                    yield operand, limit, constant, is_immediate and limit.refuses(constant.value)
+                if constant.value in limit.legal:
+                    continue
+                is_refused = is_immediate and limit.refuses(constant.value)
+                if is_refused or not _is_tested(snippet, instruction, operand):
+                    yield operand, limit, constant, is_refused
+
+
+def _is_tested(snippet: Snippet, instruction: Instruction, node: Operand) -> bool:
+    """Whether the template may keep the value from the instruction, by a predicate made from its names."""
+    operand = snippet.operand(node)
+    if not operand or not any(i.guard for i in snippet.instructions if i is instruction or i.opcode == "bra"):
+        return False
+    compared = (snippet.operand(o) for i in snippet.instructions if i.opcode == "setp" for o in i.operands)
+    names = set(IDENTIFIER.findall(operand.expression))
+    return any(names.intersection(IDENTIFIER.findall(other.expression)) for other in compared if other)

@@ -84,6 +84,11 @@ class Snippet:
         value = self.immediate(node)
         return () if value is None else (Constant(value),)
 
+    def constant(self, node: syntax.Operand) -> int | None:
+        """The one value that the operand is known to take."""
+        values = {constant.value for constant in self.constants(node) if not constant.is_one_of_many}
+        return values.pop() if len(values) == 1 else None
+
     def immediate(self, node: syntax.Operand) -> int | None:
         """The number that ptxas will read here."""
         if isinstance(node, Integer):
@@ -146,7 +151,4 @@ class InlineSnippet(Snippet):
         return self._constants[operand.index]
 
     def immediate(self, node: syntax.Operand) -> int | None:
-        if self.constraint(node) != "n":
-            return super().immediate(node)
-        values = {constant.value for constant in self.constants(node)}
-        return values.pop() if len(values) == 1 else None
+        return self.constant(node) if self.constraint(node) == "n" else super().immediate(node)

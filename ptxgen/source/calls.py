@@ -50,11 +50,15 @@ Chain = tuple[CallSite, ...]
 
 
 class Context(NamedTuple):
-    """Where an expression stands, the calls that led there, and `threadIdx.x` if one thread is meant."""
+    """Where an expression stands, the calls that led there, and `threadIdx.x` if one thread is meant.
+
+    `assumed` gives values to variables that have several.
+    """
 
     offset: int
     chain: Chain = ()
     thread: int | None = None
+    assumed: tuple[tuple[Declared, int], ...] = ()
 
 
 class Calls:

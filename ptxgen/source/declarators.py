@@ -39,7 +39,8 @@ _NOT_A_TYPE = re.compile(
 class Declared:
     """`spelling` is the type with its specifiers. A parameter has a position, and no offset or scope.
 
-    `owner` names the class of whose template it is a parameter.
+    `owner` names the class of whose template it is a parameter. A lambda's parameter is a variable of its
+    body, which `is_argument`.
     """
 
     name: str
@@ -51,6 +52,7 @@ class Declared:
     offset: int = 0
     scope: Region | None = None
     owner: str | None = None
+    is_argument: bool = False
 
     @property
     def is_const(self) -> bool:
@@ -69,10 +71,13 @@ def locals_of(scopes: Scopes, function: Function) -> list[Declared]:
         body = close and scopes.block_at.get(scopes.skeleton.find("{", close, close + 80))
         if body and ";" not in scopes.skeleton[close : body.start]:
             parameters = read_parameters(scopes.skeleton[opening.end() : close]).values()
-            found += [
-                Declared(p.name, p.spelling, "variable", offset=body.start, scope=body) for p in parameters
-            ]
+            found += [_argument(parameter, body) for parameter in parameters]
     return found
+
+
+def _argument(parameter: Declared, body: Region) -> Declared:
+    local = Declared(parameter.name, parameter.spelling, "variable", offset=body.start, scope=body)
+    return replace(local, position=parameter.position, is_argument=True)
 
 
 def declared_between(scopes: Scopes, start: int, end: int) -> Iterator[Declared]:

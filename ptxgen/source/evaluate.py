@@ -43,7 +43,7 @@ def evaluate(node: Node, resolve: Resolver) -> int | None:
         return _binary(text, children[0], children[1], resolve)
     if kind == "choice":
         condition = evaluate(children[0], resolve)
-        return None if condition is None else evaluate(children[1 if condition else 2], resolve)
+        return resolve(node) if condition is None else evaluate(children[1 if condition else 2], resolve)
     if kind == "sizeof" and (ctype := plain_type(text)):
         return ctype.size
     if kind == "cast" and (ctype := plain_type(text)):

@@ -28,11 +28,17 @@ class _Layout(NamedTuple):
 
 
 class Evaluation:
-    """One evaluation, with a bound on its work and a record of the names that callers gave their values."""
+    """One evaluation, with a bound on its work and a record of what it met.
+
+    `names` are those that callers gave their values, and `constants` the other declared ones. `undecided`
+    is the first variable or condition of a `?:` that has no one value, and where it stands.
+    """
 
     def __init__(self, program: Program) -> None:
         self.program = program
         self.names: set[str] = set()
+        self.constants: set[str] = set()
+        self.undecided: tuple[Declared | Node, Context] | None = None
         self.needs_caller = False
         self.steps = 0
         self.size = 0
@@ -53,6 +59,8 @@ class Evaluation:
         kind, text, children = node
         if kind == "name":
             return self._name(text, context)
+        if kind == "choice":
+            self._leave_open(children[0], context)
         if kind == "member" and children[0].text == "threadIdx":
             return context.thread if text == "x" else None
         if kind == "call" and text in _SAME_VALUE and len(children) > 1:
@@ -83,9 +91,17 @@ class Evaluation:
             self.needs_caller |= is_given and awaits_call(declared, context.chain)
             if is_given or (context.chain and "constexpr" not in declared.spelling):
                 self.names.add(name)
+            else:
+                self.constants.add(name)
         if source := self.program.source_of(name, context):
             return self.value(*source)
-        return 32 if name == "warpSize" else None
+        if not declared or declared.role != "variable" or not (declared.is_argument or declared.initializer):
+            return 32 if name == "warpSize" else None
+        self._leave_open(declared, context)
+        return dict(context.assumed).get(declared)
+
+    def _leave_open(self, subject: Declared | Node, context: Context) -> None:
+        self.undecided = self.undecided or (subject, context)
 
     def _result(self, call: Node, context: Context) -> int | None:
         """Of a function of the file that is one `return`."""
@@ -96,10 +112,10 @@ class Evaluation:
             return None
         offset, outer = body.start(1), self._arguments
         self._arguments = outer | {
-            (offset, name): self.value(_converted(call.children[taken.position], taken.spelling), context)
+            (offset, name): self.value(converted(call.children[taken.position], taken.spelling), context)
             for name, taken in read_parameters(function.parameter_text).items()
         }
-        result = _converted(program.parse(body[1], offset), function.prefix)
+        result = converted(program.parse(body[1], offset), function.prefix)
         value = self.value(result, Context(offset, (), context.thread))
         self._arguments = outer
         return value
@@ -144,5 +160,6 @@ class Evaluation:
         return _Layout(size + -size % widest, widest) if widest else None
 
 
-def _converted(node: Node, spelling: str) -> Node:
+def converted(node: Node, spelling: str) -> Node:
+    """The value as a variable of that type holds it."""
     return Node("cast", spelling, (node,)) if plain_type(spelling) else node

@@ -6,35 +6,26 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from ptxgen.diagnostics import Note
 from ptxgen.source.calls import Calls, CallSite, Chain, Context
 from ptxgen.source.control import Control, controls_in
 from ptxgen.source.declarations import Declarations
 from ptxgen.source.declarators import Declared
-from ptxgen.source.evaluation import Evaluation
+from ptxgen.source.evaluation import Evaluation, converted
 from ptxgen.source.expansion import ExpansionError
 from ptxgen.source.expressions import UNKNOWN, Node, parse_expression
 from ptxgen.source.lexer import IDENTIFIER, lex
 from ptxgen.source.scopes import Function, Nest, Region, Scopes
 from ptxgen.source.templates import instance_of, template_argument
 from ptxgen.source.text import Origin, Traced
-from ptxgen.source.types import plain_type
 from ptxgen.source.unit import Unit
 from ptxgen.source.writes import Writes
 
-__all__ = ["Constant", "Context", "Program"]
+__all__ = ["Context", "Program"]
 
 _MAX_EXITS = 32
 _ASSIGNMENT = re.compile(r"\w++\s*+=(?!=)([^;]{1,400}+);")
-
-
-class Constant(NamedTuple):
-    """A value that an operand takes. The notes name the calls that bring it."""
-
-    value: int
-    notes: tuple[Note, ...] = ()
 
 
 class Program:
@@ -97,8 +88,7 @@ class Program:
         if not (given := self.given_to(declared, context)):
             return None
         text, at = given
-        node = self.parse(text, at.offset)
-        return (Node("cast", declared.spelling, (node,)) if plain_type(declared.spelling) else node), at
+        return converted(self.parse(text, at.offset), declared.spelling), at
 
     def given_to(self, declared: Declared, context: Context) -> tuple[str, Context] | None:
         """The text of its initializer, argument or default, and where that stands."""
@@ -113,7 +103,7 @@ class Program:
         else:
             text, depth = chain[0].argument(declared) or declared.initializer, 1
         offset = chain[depth - 1].offset if depth else context.offset
-        return (text, Context(offset, chain[depth:], context.thread)) if text else None
+        return (text, context._replace(offset=offset, chain=chain[depth:])) if text else None
 
     def _is_fixed(self, declared: Declared, offset: int) -> bool:
         if "volatile" in declared.spelling.rpartition("*")[2]:
@@ -161,7 +151,7 @@ class Program:
         for depth, offset in enumerate(offsets):
             inside = [(control, control.holds) for control in self.around(offset) if control.kind != "loop"]
             for control, wanted in [*inside, *((control, False) for control in self._exits_before(offset))]:
-                at = Context(control.test_offset, context.chain[depth:], context.thread)
+                at = context._replace(offset=control.test_offset, chain=context.chain[depth:])
                 value = self.value(control.test, at)
                 yield control, at, None if value is None else bool(value) == wanted
 
@@ -185,33 +175,6 @@ class Program:
                 self.scopes.blocks.around(control.test_offset), control
             ):
                 yield control
-
-    def constants(self, text: str, offset: int) -> tuple[Constant, ...]:
-        """The values that an expression is known to take, by itself or through calls in the file."""
-        function = self.scopes.function_at(offset)
-        node = self.parse(text, offset)
-        found: list[Constant] = []
-        settled: set[Chain] = set()
-        for chain in self.calls.chains(function) if function else [()]:
-            if chain[:-1] in settled:
-                settled.add(chain)
-                continue
-            evaluation = Evaluation(self)
-            value = evaluation.value(node, Context(offset, chain))
-            if value is not None or not evaluation.needs_caller:
-                settled.add(chain)
-            if value is not None and self._is_used(Context(offset, chain), evaluation.names):
-                found.append(Constant(value, self.notes(chain)))
-            if () in settled:
-                break
-        return tuple(found)
-
-    def _is_used(self, context: Context, names: set[str]) -> bool:
-        """A branch that is undecided and tests a name behind the value may be there to keep the value out."""
-        return not any(
-            taken is False or (taken is None and names.intersection(IDENTIFIER.findall(control.test)))
-            for control, _, taken in self.branches(context)
-        )
 
     def notes(self, chain: Chain) -> tuple[Note, ...]:
         return tuple(

@@ -8,10 +8,11 @@ from functools import cached_property
 
 from ptxgen.diagnostics import Edit
 from ptxgen.source.asm import Lists, Operand
+from ptxgen.source.constants import Constant, constants_of
 from ptxgen.source.control import Control
 from ptxgen.source.directives import Guard
 from ptxgen.source.inference import types_of
-from ptxgen.source.program import Constant, Program
+from ptxgen.source.program import Program
 from ptxgen.source.scopes import Function
 from ptxgen.source.text import Place, Traced
 from ptxgen.source.types import CType
@@ -82,7 +83,7 @@ class AsmStatement:
         return types_of(self.program, [operand.expression for operand in self.operands], self.offset)
 
     def constants(self, operand: Operand) -> tuple[Constant, ...]:
-        return () if operand.is_output else self.program.constants(operand.expression, self.offset)
+        return () if operand.is_output else constants_of(self.program, operand.expression, self.offset)
 
     def add_volatile(self) -> tuple[Edit, ...]:
         word = " volatile" if self.keyword == "asm" else " __volatile__"

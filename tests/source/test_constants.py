@@ -55,7 +55,7 @@ def test_known(code, values):
         "void f() { int a = 5; a += g(); USE(a) }",
         "void f() { int a = 5; fill(a); USE(a) }",
         "void f() { int a = 5; fill(&a); USE(a) }",
-        "void f() { for (int a = 5; a < 9; ++a) USE(a) }",
+        "void f() { for (int a = 5; a < n; ++a) USE(a) }",
         "int a = 5; void f() { USE(a) }",
         "constexpr int a = 5; void f(int a) { USE(a) }",
         "constexpr int a = 5; void f() { auto g = [&](int a) { USE(a) }; }",
