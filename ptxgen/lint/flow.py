@@ -75,6 +75,11 @@ class Flow:
         return self._ancestries[register]
 
     @cached_property
+    def read_at(self) -> dict[int, Register]:
+        """The register that is read at each offset of the text."""
+        return {offset: register for step in self.steps for register, offset in step.reads.items()}
+
+    @cached_property
     def _has_loop(self) -> bool:
         return any(jump <= index for index, step in enumerate(self.steps) for jump in step.jumps)
 

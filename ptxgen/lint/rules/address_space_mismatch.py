@@ -75,7 +75,7 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
         return
     for instruction in snippet.instructions:
         for node, space in _addresses(instruction):
-            for name, kind, chain in _kinds(snippet, instruction, node):
+            for name, kind, chain in _kinds(snippet, node):
                 fits = (space, kind) == ("shared::cluster", "cluster offset")
                 if not fits and (fault := _FAULTS.get((space.partition("::")[0], kind))):
                     severity, advice = fault
@@ -101,12 +101,10 @@ def _addresses(instruction: Instruction) -> Iterator[tuple[syntax.Operand, str]]
                 yield base, "shared::cluster" if may_be_remote else use.space
 
 
-def _kinds(
-    snippet: InlineSnippet, instruction: Instruction, node: syntax.Operand
-) -> Iterator[tuple[str, AddressKind, Chain]]:
+def _kinds(snippet: InlineSnippet, node: syntax.Operand) -> Iterator[tuple[str, AddressKind, Chain]]:
     asm, operand = snippet.asm, snippet.operand(node)
     if isinstance(node, Name):
-        source = _source(flow_of(snippet), instruction, node)
+        source = _source(flow_of(snippet), node)
         if isinstance(source, Instruction) and (kind := _made_by(source)):
             yield node.text, kind, ()
         operand = asm.operands[source] if isinstance(source, int) and source < len(asm.operands) else None
@@ -116,10 +114,9 @@ def _kinds(
             yield operand.expression, kind, chain
 
 
-def _source(flow: Flow, instruction: Instruction, name: Name) -> Instruction | int | None:
+def _source(flow: Flow, name: Name) -> Instruction | int | None:
     """The one instruction that computes a local, or the operand of which it is a copy."""
-    readers = (step for step in flow.steps if step.instruction is instruction)
-    register = next((r for step in readers for r, at in step.reads.items() if at == name.offset), None)
+    register = flow.read_at.get(name.offset)
     for _ in range(_MAX_COPIES):
         if not isinstance(register, Local) or len(flow.writers.get(register, ())) != 1:
             break

@@ -60,8 +60,9 @@ def _culprit(snippet: Snippet, able: frozenset[Target]) -> tuple[Target, Severit
             reach.possible, key=lambda target: abs(target.number - min(able or reach.possible).number)
         )
         return nearest, "error", "this is only compiled for targets such as"
-    too_old = [target for target in reach.certain if target.number < min(able).number]
-    return (min(too_old), "warning", "the guard admits") if too_old and reach.guarded else None
+    if reach.guarded and reach.certain and (oldest := min(reach.certain)).number < min(able).number:
+        return oldest, "warning", "the guard admits"
+    return None
 
 
 def _remedy(snippet: Snippet, able: frozenset[Target]) -> str | None:
