@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 from ptxgen.diagnostics import Note
@@ -13,11 +13,12 @@ from ptxgen.source.control import Control
 from ptxgen.source.declarators import Declared
 from ptxgen.source.evaluation import Evaluation, converted
 from ptxgen.source.expressions import Node
-from ptxgen.source.lexer import closing, split_list
+from ptxgen.source.lexer import IDENTIFIER, closing, split_list
 from ptxgen.source.program import Program
-from ptxgen.source.scopes import Region
+from ptxgen.source.scopes import Block
 
 _MAX_CALLS = 16
+_MAX_SPREAD = 20_000
 _THREADS = (0, 31, 32, 64, 96, 128, 255)
 _HEADER = re.compile(
     r"""(?P<name>\w++)\s*+=[^;,]++;
@@ -25,7 +26,8 @@ _HEADER = re.compile(
     \s*+(?:\+\+\s*+(?P=name)|(?P=name)\s*+(?:\+\+|\+=(?P<step>[^;,()]++)))\s*+\)""",
     re.X,
 )
-_JUMP = re.compile(r"\b(?:break|continue|return|goto)\b")
+# What may end a loop early, or put a part of it off as a lambda does.
+_IRREGULAR = re.compile(r"\b(?:break|continue|return|goto|__trap|assert)\b|\]\s*+[({]")
 _LAMBDA_NAME = re.compile(r"\bauto\s++(\w++)\s*+=\s*+\[")
 
 
@@ -74,7 +76,11 @@ def _passes(evaluation: Evaluation, counter: Declared, context: Context) -> rang
     """The values of a counter that goes up in even steps, in a loop that nothing leaves early."""
     program = evaluation.program
     loop = loop_of(program, counter)
-    if not loop or _JUMP.search(program.text, loop.start, loop.end):
+    if (
+        not loop
+        or loop.end - loop.start > _MAX_SPREAD
+        or _IRREGULAR.search(program.text, loop.start, loop.end)
+    ):
         return range(0)
     header = _HEADER.match(program.text, counter.offset)
     if not header or len(program.writes(counter.name, loop)) != 2:  # the first value, and the step
@@ -97,7 +103,8 @@ def _calls(evaluation: Evaluation, parameter: Declared, context: Context) -> Ite
         return
     name = named[1]
     own = program.declarations.find(name, body.end)
-    calls = re.compile(rf"(?<![\w.:>]){name}\s*+\(").finditer(program.text, body.end, outer.end)
+    end = min(outer.end, body.end + _MAX_SPREAD)
+    calls = re.compile(rf"{name}(?<![\w.:>]{name})\s*+\(").finditer(program.text, body.end, end)
     for call in islice(calls, _MAX_CALLS):
         close = closing(program.text, call.end() - 1)
         if close and program.declarations.find(name, call.start()) is own:
@@ -108,12 +115,12 @@ def _calls(evaluation: Evaluation, parameter: Declared, context: Context) -> Ite
 
 
 def _arguments(
-    evaluation: Evaluation, body: Region, texts: list[str], at: Context
+    evaluation: Evaluation, body: Block, texts: list[str], at: Context
 ) -> Iterator[tuple[Declared, int]]:
     """The known values of those parameters that the body leaves as they are."""
     program = evaluation.program
-    function = program.scopes.function_at(body.start)
-    for local in chain(*program.declarations.local_to(function).values()) if function else ():
+    names = dict.fromkeys(IDENTIFIER.findall(program.scopes.head(body)))
+    for local in filter(None, (program.declarations.find(name, body.start + 1) for name in names)):
         is_given = local.is_argument and local.scope is body and local.position < len(texts)
         if is_given and not program.writes(local.name, body):
             node = converted(program.parse(texts[local.position], at.offset), local.spelling)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -16,6 +17,9 @@ from ptxgen.source.lexer import IDENTIFIER, closing
 from ptxgen.source.program import Program
 
 _MAX_TEXTS = 16
+_MAX_LOOPS = 6
+_MAX_STATEMENT = 200
+_STATEMENT_END = re.compile(r"[;{}]")
 
 
 class Constant(NamedTuple):
@@ -60,8 +64,8 @@ def _one_of_many(undecided: Evaluation, node: Node, context: Context) -> Iterato
         value = Evaluation(program).value(node, supposed)
         if value is None or (made and not _is_used(undecided, made)):
             continue
-        before = {control for control, _ in _tests(program, made)} if made else set()
-        if all(passed for control, passed in _tests(program, supposed) if control not in before):
+        before = {control.test_offset for control, _ in _tests(program, made)} if made else set()
+        if all(passed or control.test_offset in before for control, passed in _tests(program, supposed)):
             yield Constant(value, notes + program.notes(context.chain), is_one_of_many=True)
 
 
@@ -77,10 +81,21 @@ def _tests(program: Program, context: Context) -> Iterator[tuple[Control, bool |
     """The branches on the way and the loops that test first, each with whether it lets the thread in."""
     yield from ((control, taken) for control, _, taken in program.branches(context))
     for depth, offset in enumerate([context.offset, *(site.offset for site in context.chain)]):
-        for loop in (control for control in program.around(offset) if control.kind == "loop"):
+        if (condition := _short_circuit(program, offset)) is not None:
+            yield condition, None
+        for loop in islice((c for c in program.around(offset) if c.kind == "loop"), _MAX_LOOPS):
             if (close := closing(program.text, loop.test_offset - 1)) and close < offset:
                 at = context._replace(offset=close, chain=context.chain[depth:])
                 yield loop, _is_entered(program, loop, at)
+
+
+def _short_circuit(program: Program, offset: int) -> Control | None:
+    """What stands before a call in its statement, if that may spare it: `on && f()`, `on ? f() : 0`."""
+    inner = next(program.around(offset), None)
+    before = program.text[max(offset - _MAX_STATEMENT, inner.start if inner else 0, 0) : offset]
+    test = _STATEMENT_END.split(before)[-1]
+    is_guard = "?" in test or "&&" in test or "||" in test
+    return Control(offset, offset, "if", test, offset) if is_guard else None
 
 
 def _is_entered(program: Program, loop: Control, context: Context) -> bool | None:
