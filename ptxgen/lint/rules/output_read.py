@@ -67,10 +67,12 @@ def _may_start_afresh(snippet: InlineSnippet, step: Step) -> bool:
     predicate = step.sources[position - 1]
     if predicate is None or isinstance(predicate, int):
         return not snippet.immediate(operands[position])
-    if not is_compile_time(snippet, predicate):
-        return False
     flow = flow_of(snippet)
+    if predicate not in flow.writers:
+        return False
     test = flow.steps[flow.writers[predicate][-1]].instruction
-    values = [snippet.immediate(operand) for operand in test.operands[1:]]
+    values = [snippet.constant(operand) for operand in test.operands[1:]]
     compare = next((_COMPARISONS[word] for word in test.qualifiers if word in _COMPARISONS), None)
-    return not (compare and len(values) == 2 and None not in values and compare(*values))
+    if compare and len(values) == 2 and None not in values:
+        return not compare(*values)
+    return is_compile_time(snippet, predicate)

@@ -2,7 +2,8 @@
 
 It is legal, but usually means that another number stands where this one should, and some instruction takes
 the wrong value. The rule is quiet where an operand is there only to create a dependency: in an empty
-template, beside a wait, a fence or a timer read, or with `+`.
+template, beside a wait, a fence or a timer read, or with `+`. So it is for a second copy of a value that is
+used.
 
 ## Example
 
@@ -42,7 +43,8 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
         return
     # Another `#if` branch of the same statement may need it.
     elsewhere = {number for reading in readings(snippet) for number in _mentioned(reading)}
-    if unused := [number for number in unused if number not in elsewhere]:
+    passed = {operand.expression for operand in asm.inputs if operand.index in used}
+    if unused := [n for n in unused if n not in elsewhere and asm.operands[n].expression not in passed]:
         yield Finding(
             f"the template never uses {listed('input', unused)}",
             snippet.instructions[0].offset if len(snippet.instructions) == 1 else asm.place,

@@ -45,7 +45,7 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
         if is_wait and all(_is_dropped(snippet, reader) for reader in readers):
             message = f"nothing reads the outcome of this `{step.effects.name}`"
             yield Finding(message, step.instruction.offset, help="repeat it until it succeeds")
-        elif not readers and not _guard_is_misplaced(snippet):
+        elif not readers and step.reads and not _guard_is_misplaced(snippet):
             message = f"nothing reads the predicate `{register.name}`"
             yield Finding(message, offset, help=f"guard an instruction with `@{register.name}`, or remove it")
 

@@ -45,6 +45,7 @@ QUIET = [
     wgmma("", "%6", ', "n"(Scale)'),
     wgmma("setp.ne.b32 p, 0, 0;", "p"),
     wgmma("setp.ne.b32 p, %6, 0;", "p", ', "n"(0)'),
+    wgmma("setp.ne.b32 p, %6, 0;", "p", ', "r"(0)'),
     wgmma("setp.ne.b32 p, %6, 0;", "p", ', "n"(Scale)'),
 ]
 
