@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from ptxgen.errors import InputError
 from ptxgen.ptx import binding, layout
 from ptxgen.ptx.availability import ALL_TARGETS, TABLE_VERSION, describe
-from ptxgen.ptx.check import Need, Verdict, check, of_constraint
+from ptxgen.ptx.check import Fault, Need, Verdict, check, of_constraint
 from ptxgen.ptx.check.declared import undeclared
 from ptxgen.ptx.effects import effects
 from ptxgen.ptx.parser import PtxSyntaxError, parse_snippet
@@ -153,7 +153,9 @@ def _letter(expression: str, demands: list[Type | str]) -> str:
 
 def _accept(instruction: Instruction, verdict: Verdict) -> None:
     for problem in verdict.problems:
-        raise _Mistake(problem.message, problem.help)
+        # A form that the ISA defines for some targets builds on the others too, and the linter warns there.
+        if problem.fault is not Fault.NONSTANDARD or problem.targets == ALL_TARGETS:
+            raise _Mistake(problem.message, problem.help)
     if verdict.version > TABLE_VERSION:
         raise _Mistake(f"`{instruction.mnemonic}` is newer than PTX ISA {TABLE_VERSION}", None)
     for limit in verdict.limits:

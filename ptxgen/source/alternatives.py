@@ -76,11 +76,9 @@ def _passes(evaluation: Evaluation, counter: Declared, context: Context) -> rang
     """The values of a counter that goes up in even steps, in a loop that nothing leaves early."""
     program = evaluation.program
     loop = loop_of(program, counter)
-    if (
-        not loop
-        or loop.end - loop.start > _MAX_SPREAD
-        or _IRREGULAR.search(program.text, loop.start, loop.end)
-    ):
+    if not loop or loop.end - loop.start > _MAX_SPREAD:
+        return range(0)
+    if _IRREGULAR.search(program.text, loop.start, loop.end):
         return range(0)
     header = _HEADER.match(program.text, counter.offset)
     if not header or len(program.writes(counter.name, loop)) != 2:  # the first value, and the step

@@ -124,3 +124,7 @@ def test_targets():
     assert [supports(snippet, Target.parse(name)) for name in ("90", "90a", "103f")] == [False, True, True]
     with pytest.raises(InputError, match=r"`ld` with `\.cluster` needs sm_90 or later, not sm_80"):
         asm("ld.relaxed.cluster.u32 $v, [$p];", Target(80))
+
+
+def test_a_form_that_only_some_targets_define_is_built():
+    assert "fence.acquire.gpu;" in asm("fence.acquire.gpu;", HOPPER)

@@ -41,7 +41,7 @@ _LETTERS = {
 }
 _REGISTERS = frozenset(_LETTERS.values())
 _CUDA_STRUCT = r"(?:(?:__)?(?:half|nv_bfloat16)2?|u?(?:char|short|int|long|longlong|float|double)[234])"
-_REDEFINITION = re.compile(
+_REDEFINITION = (  # rarely needed, so not compiled at import
     rf"\b(?:struct|class|typename|using)\s++{_CUDA_STRUCT}\s*+[{{:=,>]|\bdefine\s++{_CUDA_STRUCT}\b"
     rf"|\btypedef\b[^;]{{0,200}}\b{_CUDA_STRUCT}\s*+;"
 )
@@ -65,7 +65,7 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
 
 def _redefines_cuda_types(snippets: Sequence[InlineSnippet]) -> bool:
     """A file with a `half` or `float2` of its own is built without CUDA's, and may mean anything by it."""
-    return bool(_REDEFINITION.search(snippets[0].asm.program.unit.source.text))
+    return bool(re.search(_REDEFINITION, snippets[0].asm.program.unit.source.text))
 
 
 def _describe(ctype: CType) -> str:
