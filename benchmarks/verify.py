@@ -36,6 +36,8 @@ CASES = {
     "torn vector": kernel_case("torn", 1),
     "overtaken parity wait": kernel_case("phases", 1),
     "arrivals that run ahead": kernel_case("phases", 2),
+    "with <cuda/barrier>": kernel_case("library_barrier", 0),
+    "with cooperative groups": kernel_case("groups", 0),
     **{f"384-thread ring, {tiles} tiles": ring_case(tiles) for tiles in (32, 320, 3200)},
 }
 

@@ -18,7 +18,9 @@ from ptxgen.worker import Worker, WorkerDied, WorkerPool
 T = TypeVar("T")
 
 TIMEOUT_S = 300
-_OPTIONS = ("--std=c++17", "--device-int128", "--ptxas-options=-v")
+# libcu++ unrolls its type lists further for NVRTC than for nvcc, which doubles the time to include it.
+_UNROLL_AS_FOR_NVCC = "-D_CCCL_META_UNROLL_LIMIT=10"
+_OPTIONS = ("--std=c++17", "--device-int128", "--ptxas-options=-v", _UNROLL_AS_FOR_NVCC)
 _LOCAL_INCLUDE = re.compile(r"^\s*#\s*include\s*[^<\s]", re.M)
 
 
