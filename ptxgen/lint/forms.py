@@ -22,10 +22,8 @@ _POINTER_WIDTH = re.compile(r"(?:PTR|POINTER|ADDR)\w*(?:32|64|SIZE)|(?:32|64)_?B
 
 @functools.lru_cache(maxsize=1)  # the rules take their turns on one snippet
 def verdicts(snippet: Snippet) -> list[tuple[Instruction, Verdict]]:
-    letters = (
-        [operand.letter for operand in snippet.asm.operands] if isinstance(snippet, InlineSnippet) else []
-    )
-    shapes = list(map(of_constraint, letters))
+    letters = snippet.asm.lists.letters if isinstance(snippet, InlineSnippet) else ()
+    shapes = _shapes(letters)
     scope = Scope(snippet.declarations)
 
     def by_letter(operand: Placeholder) -> Shape:
@@ -48,6 +46,11 @@ def verdicts(snippet: Snippet) -> list[tuple[Instruction, Verdict]]:
             verdict = check(instruction, scope, by_value)
         found.append((instruction, verdict))
     return found
+
+
+@functools.lru_cache(maxsize=512)
+def _shapes(letters: tuple[str, ...]) -> tuple[Shape, ...]:
+    return tuple(map(of_constraint, letters))
 
 
 def problems(snippet: Snippet, fault: Fault) -> Iterator[tuple[Instruction, Problem]]:

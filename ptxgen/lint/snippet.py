@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar, cast
 
 from ptxgen.ptx import syntax
@@ -130,7 +130,7 @@ class InlineSnippet(Snippet):
     @cached_property
     def mentioned(self) -> frozenset[int]:
         """The operand numbers in the text, comments included: nvcc replaces those too."""
-        return frozenset(map(int, filter(None, OPERAND_NUMBER.findall(self.text))))
+        return frozenset().union(*map(_operand_numbers, self.text.split("{")))
 
     def file_fact(self, compute: Callable[[Sequence[InlineSnippet]], T]) -> T:
         """What a function makes of all the file's snippets, computed once."""
@@ -152,3 +152,8 @@ class InlineSnippet(Snippet):
 
     def immediate(self, node: syntax.Operand) -> int | None:
         return self.constant(node) if self.constraint(node) == "n" else super().immediate(node)
+
+
+@lru_cache(maxsize=512)  # the variants of a matrix instruction repeat their long lists
+def _operand_numbers(text: str) -> frozenset[int]:
+    return frozenset(map(int, filter(None, OPERAND_NUMBER.findall(text))))

@@ -7,8 +7,18 @@ from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ptxgen.ptx.effects import Effects, Leaf, effects, reads, writes
-from ptxgen.ptx.syntax import Block, Declaration, Instruction, Label, Placeholder, Statement, Variable
+from ptxgen.ptx.effects import Effects, Leaf, effects, leaves, results, sources
+from ptxgen.ptx.syntax import (
+    Block,
+    Declaration,
+    Instruction,
+    Label,
+    Operand,
+    Placeholder,
+    Statement,
+    Variable,
+    Vector,
+)
 
 CARRY = "the carry flag"
 
@@ -90,24 +100,27 @@ class _Builder:
 
 def _step(instruction: Instruction, variables: ChainMap[str, Variable]) -> Step:
     does = effects(instruction)
-    read, written = _mentions(reads(instruction), variables), _mentions(writes(instruction), variables)
+    read, written = _mentions(sources(instruction), variables), _mentions(results(instruction), variables)
     if does.uses_carry:
         read[CARRY] = instruction.offset
     if does.sets_carry:
         written[CARRY] = instruction.offset
     guard = instruction.guard
     fact = Fact(_register(guard.predicate, variables), not guard.negated) if guard else None
-    sources = tuple(
-        _register(o, variables) if isinstance(o, Leaf) else None for o in instruction.operands[1:]
-    )
-    return Step(instruction, does, fact, read, written, sources, [])
+    plain = [_register(o, variables) if isinstance(o, Leaf) else None for o in instruction.operands[1:]]
+    return Step(instruction, does, fact, read, written, tuple(plain), [])
 
 
-def _mentions(leaves: Iterable[Leaf], variables: ChainMap[str, Variable]) -> dict[Register, int]:
+def _mentions(operands: Iterable[Operand], variables: ChainMap[str, Variable]) -> dict[Register, int]:
     found: dict[Register, int] = {}
-    for leaf in leaves:
-        # Matrix instructions have hundreds of placeholders, so those are spared the call.
-        found.setdefault(leaf.index if type(leaf) is Placeholder else _register(leaf, variables), leaf.offset)
+    for operand in operands:
+        if type(operand) is Placeholder:
+            found.setdefault(operand.index, operand.offset)
+        elif type(operand) is Vector and operand.placeholders:
+            found |= operand.placeholders | found
+        else:
+            for leaf in leaves(operand):
+                found.setdefault(_register(leaf, variables), leaf.offset)
     return found
 
 

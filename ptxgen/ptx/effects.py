@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from itertools import chain
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from ptxgen.ptx import table
 from ptxgen.ptx.matching import Match, best_match
@@ -59,22 +59,25 @@ def effects(instruction: Instruction) -> Effects:
     return _effects(instruction.opcode, instruction.qualifiers, len(operands), volatile, returns)
 
 
-def reads(instruction: Instruction) -> tuple[Leaf, ...]:
-    """The registers and names that it reads: its guard, its sources and the parts of its addresses."""
-    found = [instruction.guard.predicate] if instruction.guard else []
-    for operand, use in zip(instruction.operands, effects(instruction).operands, strict=True):
-        if use.read or isinstance(operand, Address):
-            found += leaves(operand)
-    return tuple(found)
+def sources(instruction: Instruction) -> list[Operand]:
+    """The operands whose registers and names it reads: its guard and its addresses too."""
+    uses = zip(instruction.operands, effects(instruction).operands, strict=True)
+    found = [operand for operand, use in uses if use.read or type(operand) is Address]
+    return [instruction.guard.predicate, *found] if instruction.guard else found
 
 
-def writes(instruction: Instruction) -> tuple[Leaf, ...]:
-    """The registers that it writes."""
-    found: list[Leaf] = []
-    for operand, use in zip(instruction.operands, effects(instruction).operands, strict=True):
-        if use.written and not isinstance(operand, Address):
-            found += leaves(operand)
-    return tuple(found)
+def results(instruction: Instruction) -> list[Operand]:
+    """The operands whose registers it writes."""
+    uses = zip(instruction.operands, effects(instruction).operands, strict=True)
+    return [operand for operand, use in uses if use.written and type(operand) is not Address]
+
+
+def reads(instruction: Instruction) -> Iterator[Leaf]:
+    return chain.from_iterable(map(leaves, sources(instruction)))
+
+
+def writes(instruction: Instruction) -> Iterator[Leaf]:
+    return chain.from_iterable(map(leaves, results(instruction)))
 
 
 def leaves(operand: Operand) -> Iterator[Leaf]:
@@ -84,8 +87,6 @@ def leaves(operand: Operand) -> Iterator[Leaf]:
             return iter((operand,))
         case Name(text) if text != "_":
             return iter((operand,))
-        case Vector(parts) if {*map(type, parts)} == {Placeholder}:  # a hundred, in a matrix instruction
-            return cast("Iterator[Leaf]", iter(parts))
         case Vector(parts) | Group(parts) | Address(parts) | Expression(_, parts):
             return chain.from_iterable(map(leaves, parts))
     return iter(())

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from ptxgen.errors import InputError
 
@@ -72,12 +73,21 @@ class Address:
     offset: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Vector:
     """`{a, b}`."""
 
     elements: tuple[Operand, ...]
     offset: int
+
+    @cached_property
+    def placeholders(self) -> dict[int, int]:
+        """The offset of each by its index, if it holds different placeholders and nothing else.
+
+        Matrix instructions have a hundred, and share their vectors, so this spares walking them.
+        """
+        found = {e.index: e.offset for e in self.elements if type(e) is Placeholder}
+        return found if len(found) == len(self.elements) else {}
 
 
 @dataclass(frozen=True, slots=True)

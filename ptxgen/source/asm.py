@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ptxgen.source.lexer import Code, closing, skip_space
@@ -56,8 +57,12 @@ class Fault(NamedTuple):
     help: str | None = None
 
 
-class Lists(NamedTuple):
-    """All that follows the template. `end` is the offset just after its last character."""
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """All that follows the template. `end` is the offset just after its last character.
+
+    Statements with the same text share one, so it can be a key for what depends on it alone.
+    """
 
     operands: tuple[Operand, ...]
     outputs: tuple[Operand, ...]
@@ -65,6 +70,10 @@ class Lists(NamedTuple):
     faults: tuple[Fault, ...]
     colons: int
     end: int
+
+    @cached_property
+    def letters(self) -> tuple[str, ...]:
+        return tuple(operand.letter for operand in self.operands)
 
 
 def read_template(code: Code) -> tuple[Traced, int]:
@@ -80,7 +89,7 @@ def read_template(code: Code) -> tuple[Traced, int]:
         if literal[1]:
             tag = max(written.find("(", start, end) + 1 - start, 0)
             start, end = start + tag, max(end - tag, start + tag)
-        else:
+        elif written.find("\\", start, end) >= 0:
             for escape in _ESCAPE.finditer(written, start, end):
                 spans.append((start, escape.start() + 1))
                 texts += written[start : escape.start()], _unescaped(escape[1])

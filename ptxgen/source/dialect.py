@@ -33,11 +33,11 @@ def has_ptx(text: str) -> bool:
 def is_ptx(statement: AsmStatement, *, compiled_for_device: bool) -> bool:
     """`compiled_for_device` is false under a guard for the host or for another vendor."""
     text = statement.template.text
-    if has_ptx(text) or any(operand.letter == "C" for operand in statement.operands):
+    if has_ptx(text) or "C" in statement.lists.letters:
         return True
     if _AMD.search(text) or not compiled_for_device or statement.lists.faults:
         return False
-    if any(operand.letter not in PTX_CONSTRAINTS for operand in statement.operands):
+    if any(letter not in PTX_CONSTRAINTS for letter in statement.lists.letters):
         return False
     if statement.function and statement.function.on_device_only:
         return True

@@ -93,6 +93,12 @@ def comments(text: str) -> Iterator[tuple[int, str]]:
     )
 
 
+def offsets_of(mark: str, text: str, start: int, end: int) -> Iterator[int]:
+    """Many times as fast as a pattern where the mark is rare."""
+    while (start := text.find(mark, start, end) + 1) > 0:
+        yield start - 1
+
+
 def skip_space(text: str, offset: int) -> int:
     match = _SPACE.match(text, offset)
     return match.end() if match else offset

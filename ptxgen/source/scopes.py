@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from ptxgen.source.lexer import MAX_NESTING, closing, closing_angle, split_list
+from ptxgen.source.lexer import MAX_NESTING, closing, closing_angle, offsets_of, split_list
 from ptxgen.source.unit import Unit
 
 _MAX_HEAD = 20_000
 _MAX_DEFAULT = 40
 _DEFAULT_END = re.compile(r"\s*+[,)]")
-_BRACE = re.compile(r"[{}]")
 _TEMPLATE = re.compile(r"template(?<!\wtemplate)\s*+(?=<)")  # a literal start is searched fast
 _NOT_A_FUNCTION = re.compile(r"\b(?:namespace|struct|class|union|enum)\b[^()]*$")
 _CALLEE = re.compile(r"(\boperator\s*+(?:\(\))?[^()]{0,40}|\b[A-Za-z_]\w*+)\s*+(?:<[^()]{0,200}>\s*+)?\(")
@@ -188,8 +187,8 @@ class _BraceMatcher:
         self.head_start = 0
 
     def read(self, start: int, end: int) -> None:
-        for brace in _BRACE.finditer(self.text, start, end):
-            (self._open if brace[0] == "{" else self._close)(brace.start())
+        for offset in sorted(at for brace in "{}" for at in offsets_of(brace, self.text, start, end)):
+            (self._open if self.text[offset] == "{" else self._close)(offset)
 
     def _open(self, offset: int) -> None:
         earliest = max(self.head_start, offset - _MAX_HEAD)

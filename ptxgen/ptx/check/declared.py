@@ -9,7 +9,7 @@ from ptxgen.ptx.check.wording import near_miss
 from ptxgen.ptx.effects import effects, leaves
 from ptxgen.ptx.registers import SPECIAL_REGISTERS, special_register
 from ptxgen.ptx.scope import Scope
-from ptxgen.ptx.syntax import Address, Expression, Instruction, Name
+from ptxgen.ptx.syntax import Address, Expression, Instruction, Name, Placeholder, Vector
 
 _TAKE_SYMBOLS = ("mov", "cvta", "call", "mapa", "getctarank", "isspacep", "txq", "suq", "istypep")
 
@@ -46,6 +46,8 @@ def _names(instruction: Instruction) -> Iterator[tuple[Name, bool]]:
         yield instruction.guard.predicate, False
     does = effects(instruction)
     for operand, use in zip(instruction.operands, does.operands, strict=True):
+        if type(operand) is Placeholder or (type(operand) is Vector and operand.placeholders):
+            continue
         if not (names := [leaf for leaf in leaves(operand) if type(leaf) is Name]):
             continue
         is_address = isinstance(operand, Address) or (
