@@ -19,7 +19,7 @@ from ptxgen.source.program import Program
 _MAX_TEXTS = 16
 _MAX_LOOPS = 6
 _MAX_STATEMENT = 200
-_STATEMENT_END = re.compile(r"[;{}]")
+_STATEMENT_END = re.compile(r"[;}]|(?<!\()\{")
 
 
 class Constant(NamedTuple):

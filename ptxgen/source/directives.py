@@ -29,6 +29,9 @@ class Condition(NamedTuple):
     def negated(self) -> Condition:
         return self._replace(holds=not self.holds)
 
+    def asks_for(self, macros: re.Pattern[str]) -> bool:
+        return self.holds and "!" not in self.test and bool(macros.search(self.test))
+
 
 Guard = tuple[Condition, ...]
 

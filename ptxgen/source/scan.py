@@ -162,7 +162,7 @@ class _Scanner:
 
 @lru_cache(maxsize=256)
 def _names_other_machine(condition: Condition) -> bool:
-    return condition.holds and "!" not in condition.test and bool(_OTHER_MACHINE.search(condition.test))
+    return condition.asks_for(_OTHER_MACHINE)
 
 
 def _parts(variant: Variant) -> Parts:

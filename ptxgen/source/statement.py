@@ -20,6 +20,8 @@ from ptxgen.source.types import CType
 __all__ = ["AsmStatement", "Constant", "Operand"]
 
 _GAP = re.compile(r"(?:\s|\\\n|//[^\n]*+|/\*.*?\*/)*+", re.S)
+_CLANG = re.compile(r"\b__clang__\b")
+_WINDOWS = re.compile(r"\b(?:_WIN32|_WIN64|_MSC_VER)\b")
 
 
 @dataclass(eq=False)
@@ -60,6 +62,15 @@ class AsmStatement:
     def extended(self) -> bool:
         """Whether `%` is an escape. For nvcc it is only where there are operands."""
         return bool(self.operands)
+
+    @property
+    def is_for_clang(self) -> bool:
+        """clang takes more than nvcc: named operands, GCC's constraints and clobbers, and other widths."""
+        return any(condition.asks_for(_CLANG) for condition in self.guard)
+
+    @property
+    def is_for_windows(self) -> bool:
+        return any(condition.asks_for(_WINDOWS) for condition in self.guard)
 
     @cached_property
     def function(self) -> Function | None:

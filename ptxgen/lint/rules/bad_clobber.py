@@ -30,6 +30,8 @@ from ptxgen.source.dialect import PTX_CONSTRAINTS
 @inline_rule("build", "error")
 def check(snippet: InlineSnippet) -> Iterator[Finding]:
     for word in snippet.asm.lists.words:
+        if word.section == "clobbers" and snippet.asm.is_for_clang:
+            continue
         if fault := _fault(word):
             yield Finding(fault[0], snippet.asm.tail.place(word.start, len(word.text) + 2), help=fault[1])
 

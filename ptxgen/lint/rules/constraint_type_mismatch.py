@@ -55,6 +55,9 @@ def check(snippet: InlineSnippet) -> Iterator[Finding]:
             continue
         if ctype.kind == "aggregate" and snippet.file_fact(_redefines_cuda_types):
             continue
+        may_be_long = ctype.kind == "integer" and (fitting, operand.letter) == ("l", "r")
+        if asm.is_for_clang or (may_be_long and asm.is_for_windows):
+            continue
         if operand.letter in _REGISTERS or (operand.letter == "n" and ctype.kind == "float"):
             yield Finding(
                 f'`"{operand.constraint}"` does not take `{operand.expression}`, which is {_describe(ctype)}',

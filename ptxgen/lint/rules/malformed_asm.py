@@ -25,13 +25,15 @@ from collections.abc import Iterator
 from ptxgen.lint.rule import Finding, inline_rule
 from ptxgen.lint.snippet import InlineSnippet
 
-_MODIFIER = re.compile(r"%%|(%[A-Za-z]\d+)")
+_MODIFIER = re.compile(r"%(?:%|([A-Za-z]\d+))")
 _DOUBLED = re.compile(r"//[^\n]*+|/\*.*?\*/|(%%)", re.S)
 
 
 @inline_rule("build", "error")
 def check(snippet: InlineSnippet) -> Iterator[Finding]:
     asm = snippet.asm
+    if asm.is_for_clang:
+        return
     for fault in asm.lists.faults:
         yield Finding(fault.message, asm.tail.place(fault.start), help=fault.help)
     if asm.lists.colons > 3 and not asm.lists.words:

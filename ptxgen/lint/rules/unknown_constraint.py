@@ -25,10 +25,11 @@ asm("add.u32 %0, %1, %2;" : "=r"(y) : "r"(x), "n"(4));
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from ptxgen.lint.rule import Finding, inline_rule
 from ptxgen.lint.snippet import InlineSnippet
+from ptxgen.source.asm import Lists, Operand
 from ptxgen.source.dialect import PTX_CONSTRAINTS
 
 _ADVICE = {
@@ -42,9 +43,14 @@ _ADVICE = {
 
 @inline_rule("build", "error")
 def check(snippet: InlineSnippet) -> Iterator[Finding]:
-    for operand in () if snippet.asm.lists.faults else snippet.asm.operands:
-        if fault := _fault(operand.constraint, operand.in_outputs):
-            yield Finding(fault[0], snippet.asm.operand_place(operand), help=fault[1])
+    for operand, (message, help) in () if snippet.asm.is_for_clang else _faults(snippet.asm.lists):
+        yield Finding(message, snippet.asm.operand_place(operand), help=help)
+
+
+@lru_cache(maxsize=512)
+def _faults(lists: Lists) -> list[tuple[Operand, tuple[str, str]]]:
+    operands = () if lists.faults else lists.operands
+    return [(o, fault) for o in operands if (fault := _fault(o.constraint, o.in_outputs))]
 
 
 @cache

@@ -13,6 +13,8 @@ FIRES = {
     'asm("cp.async.bulk.global.shared::cta.bulk_group [%0], [%0], %1;" :: "l"(p), "r"(24));': "not 24",
 }
 QUIET = [
+    'template <int N> __device__ int f() { return N < 16 ? ({ asm("bar.sync %0;" :: "r"(N)); 1; }) : 0; }\n'
+    "__global__ void k() { f<17>(); }",
     'asm("bar.sync %0, %1;" :: "r"(15), "r"(128));',
     'asm("bar.sync %0;" :: "r"(id));',
     'asm("bar.sync 16;");',
