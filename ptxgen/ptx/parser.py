@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 __all__ = ["PtxSyntaxError", "load_grammar", "parse_module", "parse_snippet"]
 
 _STRING_OR_COMMENT = re.compile(
-    r'"(?:[^"\\\n]|\\.)*+"?|//[^\n]*|/\*.*?(?:\*/|\Z)|^#(?:line)? \d[^\n]*', re.S | re.M
+    r'"(?>[^"\\\n]|\\.)*+"?|//[^\n]*|/\*.*?(?:\*/|\Z)|^#(?:line)? \d[^\n]*', re.S | re.M
 )
 _BRACKET = re.compile(r"[][(){}]")
 _WORD = re.compile(r"[\w$%.:]+|\S")

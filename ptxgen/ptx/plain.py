@@ -31,13 +31,13 @@ _NAME = r"%?[A-Za-z_$][\w$]*+"
 _REGISTER = rf"(?:%\d{{1,9}}+|{_NAME}(?:\.[xyz])?)"
 _VALUE = rf"(?:{_REGISTER}|0x[\da-fA-F]{{1,16}}+|0|[1-9]\d{{0,17}}+)"
 _ADDRESS = rf"\[\s*+{_REGISTER}\s*+(?:\+\s*+{_VALUE}\s*+)?\]"
-_VECTOR = rf"\{{\s*+(?:{_VALUE}\s*+(?:,\s*+(?!\}})|(?=\}})))++\}}"
+_VECTOR = rf"\{{\s*+(?>{_VALUE}\s*+(?:,\s*+(?!\}})|(?=\}})))++\}}"
 _STATEMENT = re.compile(
     rf"""\s*+(?:(?P<brace>[{{}}])
     | (?P<label>{_NAME})\s*+:(?!:)
-    | (?P<declaration>\.reg\s*+\.(?P<type>pred|[busf]\d++)\s++(?P<names>{_NAME}(?:\s*+,\s*+{_NAME})*+)\s*+;)
-    | (?:@(?P<not>!?)(?P<guard>{_NAME})\s++)?(?P<mnemonic>[a-z]\w*+(?:\.\w++(?:::\w++)*+)*+)(?![%$])\s*+
-      (?P<operands>(?:(?:{_VALUE}|{_ADDRESS}|{_VECTOR})\s*+(?:,\s*+(?!;)|(?=;)))*+);
+    | (?P<declaration>\.reg\s*+\.(?P<type>pred|[busf]\d++)\s++(?P<names>{_NAME}(?>\s*+,\s*+{_NAME})*+)\s*+;)
+    | (?:@(?P<not>!?)(?P<guard>{_NAME})\s++)?(?P<mnemonic>[a-z]\w*+(?>\.\w++(?>::\w++)*+)*+)(?![%$])\s*+
+      (?P<operands>(?>(?:{_VALUE}|{_ADDRESS}|{_VECTOR})\s*+(?:,\s*+(?!;)|(?=;)))*+);
     | (?P<end>\Z))""",
     re.ASCII | re.VERBOSE,
 )

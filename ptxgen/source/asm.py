@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ptxgen.source.lexer import Code, closing, skip_space
 from ptxgen.source.text import Traced
 
-_LITERALS = re.compile(r'(?:\s*+R?"[^"]*+")++')
+_LITERALS = re.compile(r'(?>\s*+R?"[^"]*+")++')
 _LITERAL = re.compile(r'(R?)"[^"]*+"')
 _ESCAPE = re.compile(r"\\(x[\da-fA-F]{1,2}|[0-7]{1,3}|.)", re.S)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "f": "\f", "v": "\v"}

@@ -17,9 +17,9 @@ _LAST_WORD = re.compile(r"\s*+(\w++)")
 _OWNER = re.compile(
     r"(?P<owner>(?P<name>\b\w++)(?:\s*+<[^;{}]*>)?|[])>])(?:\(\)|\{\})?\s*+(?P<access>::|\.|->)\s*+(?:template\s+)?$"
 )
-_INSTANTIATION = re.compile(r"template\s++(?:\w++\s++){1,6}+(\w++)(?=\s*+<)")
+_INSTANTIATION = re.compile(r"template\s++(?>\w++\s++){1,6}+(\w++)(?=\s*+<)")
 _LAUNCH = re.compile(r"\s*+<<<[^;]{0,400}?>>>\s*+")
-_ALIAS = re.compile(r"using\s++(\w++)\s*+=\s*+(?:\w++::)*+(\w++)\s*+<[^;:]*+;")
+_ALIAS = re.compile(r"using\s++(\w++)\s*+=\s*+(?>\w++::)*+(\w++)\s*+<[^;:]*+;")
 _CLASS = re.compile(r"(?:struct|class)\s++(\w++)")
 _UNKNOWN = "?"
 _MAX_DEPTH = 4

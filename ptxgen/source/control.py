@@ -13,7 +13,7 @@ _KEYWORD = re.compile(
     r"\b(?:(do)\b|(if|for|while|switch|NV_(?:IF|IF_ELSE|DISPATCH)_TARGET)\s*+(constexpr\s*+)?\()"
 )
 _ELSE = re.compile(r"\s*+else\b")
-_CASE = re.compile(r"\b(?:case\b((?:[^:;{}]|::){1,200}+)|default\s*+):")
+_CASE = re.compile(r"\b(?:case\b((?>[^:;{}]|::){1,200}+)|default\s*+):")
 _ENDS_CASE = re.compile(r"\b(?:break|return|continue|goto)\b[^;]*+;[\s}]*+$")
 _MAX_CASES = 32
 _WHILE = re.compile(r"\s*+while\s*+\(")

@@ -23,7 +23,7 @@ from ptxgen.source.unit import Unit
 _MAX_CANDIDATES = 256
 _WORDS = re.compile(r"\w++")
 _PLAIN_STRUCT = re.compile(r"\s*+struct\s++(\w++)\s*+")
-_ONLY_DATA = re.compile(r"(?:(?!\bstatic\b)[\w\s,;*\[\]])*+")
+_ONLY_DATA = re.compile(r"(?>(?!\bstatic\b)[\w\s,;*\[\]])*+")
 
 
 class Declarations:

@@ -13,11 +13,11 @@ from ptxgen.source.scopes import Function, Region, Scopes
 
 Role = Literal["variable", "parameter", "template", "alias"]
 
-_ATTRIBUTE = r"(?:decltype|alignas|__align__|__attribute__)\s*+\((?:[^()]|\([^()]*+\))*+\)"
-_WORD = rf"{_ATTRIBUTE}|(?:::)?[A-Za-z_](?:\w++|::)*+(?:\s*+<[^;{{}}=]{{0,200}}?>(?:::\w++)*+)?"
+_ATTRIBUTE = r"(?:decltype|alignas|__align__|__attribute__)\s*+\((?>[^()]|\([^()]*+\))*+\)"
+_WORD = rf"{_ATTRIBUTE}|(?:::)?[A-Za-z_](?>\w++|::)*+(?:\s*+<[^;{{}}=]{{0,200}}?>(?>::\w++)*+)?"
 _SPELLING = rf"(?P<spelling>(?:(?:{_WORD})(?:[\s*&]++|(?<=[>)]))){{1,12}}?)"
 _DECLARATOR = (
-    r"(?!alignas\b|__\w+__\s*+\()(?P<name>[A-Za-z_]\w*+)\s*+(?P<extents>(?:\[[^\]]{0,200}+\]\s*+)*+)"
+    r"(?!alignas\b|__\w+__\s*+\()(?P<name>[A-Za-z_]\w*+)\s*+(?P<extents>(?>\[[^\]]{0,200}+\]\s*+)*+)"
 )
 _START = r"[;{}:(](?<!\"\()(?:(?<=[;{}])|(?<=[^:]:)(?!:)|(?<=\bfor\()|(?<=\bfor \()|(?<=\bif\()|(?<=\bif \())"
 _STATEMENT = re.compile(rf"{_START}\s*+{_SPELLING}{_DECLARATOR}(?=[=;,{{(]|:(?!:))")

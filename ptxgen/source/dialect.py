@@ -22,7 +22,7 @@ _ONLY_PTX = re.compile(
 )
 # Arm's vector instructions have such suffixes too, and all begin with `v`.
 _TYPED = re.compile(rf"(?<![\w.])(?!v)([a-z]\w*+) ?(?:\.[\w:%]++){{0,20}}?\.(?:{_TYPE})\b")
-_BARE = re.compile(r"(?:[\s{}]|//[^\n]*+|/\*.*?\*/|(?:trap|exit|brkpt|pmevent \d+)\s*+;)*+", re.S)
+_BARE = re.compile(r"(?>[\s{}]|//[^\n]*+|/\*.*?\*/|(?:trap|exit|brkpt|pmevent \d+)\s*+;)*+", re.S)
 _AMD = re.compile(r"\b(?:[sv]|ds|buffer|global|flat|scratch)_[a-z]\w+")
 
 

@@ -33,10 +33,10 @@ UNKNOWN = Node("unknown")
 
 _MAX_TOKENS = 200  # also bounds the depth of the tree
 _TOKEN = re.compile(
-    r"\.?\d(?:[eEpP][-+]|[\w.'])*+|(?:::)?[A-Za-z_]\w*+(?:::\w++)*+|->|\+\+|--|<<|>>|&&|\|\||[-+*/%&|^<>=!]=|\S"
+    r"\.?\d(?>[eEpP][-+]|[\w.'])*+|(?:::)?[A-Za-z_]\w*+(?>::\w++)*+|->|\+\+|--|<<|>>|&&|\|\||[-+*/%&|^<>=!]=|\S"
 )
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
-_TYPE_NAME = re.compile(r"\s*+[A-Za-z_:][\w:\s<>,]*+(?:[*&](?:\s|const|volatile)*+)*+")
+_TYPE_NAME = re.compile(r"\s*+[A-Za-z_:][\w:\s<>,]*+(?>[*&](?>\s|const|volatile)*+)*+")
 _TEMPLATE_ARGUMENTS = re.compile(r"<[^|&?=]*>(?:\s*\(|::)")
 
 

@@ -22,7 +22,7 @@ _MAX_NEIGHBOURS = 1000
 _SOURCES = (".h", ".hpp", ".cuh", ".cu")
 _SYSTEM = ("/usr/include", "/usr/local/include")
 _LINE = re.compile(
-    r'#[ \t]*+(?:include[ \t]*+["<]([^">\n\0]++)|define[ \t]++(\w++)((?:[^\\\n]++|\\[ \t]*+\n?)*+))'
+    r'#[ \t]*+(?:include[ \t]*+["<]([^">\n\0]++)|define[ \t]++(\w++)((?>[^\\\n]++|\\[ \t]*+\n?)*+))'
 )
 _MAY_SPAN_LINES = re.compile(r'/\*|R"')
 _WORD = re.compile(r"\w++")

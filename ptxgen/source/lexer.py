@@ -15,19 +15,19 @@ _MAX_TEMPLATE_ARGUMENTS = 2000
 _SPLICE = re.compile(r"\\[ \t]*+\n")
 # Each match first runs over all that needs no blanking, constraints too: large files are mostly those.
 _LEXEME = re.compile(
-    r"""(?:[^"'/]++|"[=+]?\w"|/(?![/*])|(?<=[0-9a-fA-F])')*+
-    (?: (?P<comment>//(?:[^\\\n]++|\\\n?)*+|/\*.*?\*/)
+    r"""(?>[^"'/]++|"[=+]?\w"|/(?![/*])|(?<=[0-9a-fA-F])')*+
+    (?: (?P<comment>//(?>[^\\\n]++|\\\n?)*+|/\*.*?\*/)
       | (?P<raw>(?:(?<=\bR)|(?<=\b[LuU]R)|(?<=\bu8R))"(?P<tag>[^\s()\\"]{0,16})\(
                 (?:.*?\)(?P=tag)"|(?P<open_raw>.*)))
-      | (?P<literal>"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]|\\.){1,10}+')
-      | (?P<open_literal>"(?:[^"\\\n]++|\\.)*+)
+      | (?P<literal>"(?>[^"\\\n]++|\\.)*+"|'(?>[^'\\\n]|\\.){1,10}+')
+      | (?P<open_literal>"(?>[^"\\\n]++|\\.)*+)
       | (?P<open_comment>/\*.*)
       | '
       | \Z
     )""",
     re.S | re.X,
 )
-_TO_PARENTHESIS = re.compile(r"(?:[^()]++|\([^()]*+\))*+([()])")
+_TO_PARENTHESIS = re.compile(r"(?>[^()]++|\([^()]*+\))*+([()])")
 _SEPARATOR = re.compile(r"[][(){},]|(?<=\w)<(?![<=])")
 _ANGLE = re.compile(r"->|<<|[<>]=|[<>(){};]")
 _SPACE = re.compile(r"\s*+")

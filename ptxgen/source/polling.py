@@ -26,7 +26,7 @@ _IDLE = re.compile(
 )
 _FENCE = re.compile(r"__threadfence\w*|__syncwarp")
 _OWNER = re.compile(r"[\w.\[\]]++(?<=\.)$|[\w.\[\]]++->$")
-_ASSIGNMENT = re.compile(r"\b(\w++)\s*+=(?!=)\s*+(?:\([\w\s]++\)\s*+)?(?:\w++::)*+$")
+_ASSIGNMENT = re.compile(r"\b(\w++)\s*+=(?!=)\s*+(?:\([\w\s]++\)\s*+)?(?>\w++::)*+$")
 
 
 class Result(NamedTuple):

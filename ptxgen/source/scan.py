@@ -22,7 +22,7 @@ from ptxgen.source.unit import UNBOUND, Skip, Unit
 
 Parts = tuple[Traced, Traced, Lists, Guard]
 
-_QUALIFIERS = re.compile(r"((?:\s++\w++){0,3}+)\s*+\(")
+_QUALIFIERS = re.compile(r"((?>\s++\w++){0,3}+)\s*+\(")
 _BROKEN_KEYWORD = re.compile(r"\\\n(?:(?<=a..)|(?<=as..))", re.S)
 _STRING = r'"([^"\\]*+)"'
 _STRING_VARIABLE = re.compile(rf"\w++\s*+\[\w*+\]\s*+=\s*+{_STRING}\s*+;")

@@ -19,7 +19,7 @@ from ptxgen.source.types import CType
 
 __all__ = ["AsmStatement", "Constant", "Operand"]
 
-_GAP = re.compile(r"(?:\s|\\\n|//[^\n]*+|/\*.*?\*/)*+", re.S)
+_GAP = re.compile(r"(?>\s|\\\n|//[^\n]*+|/\*.*?\*/)*+", re.S)
 _CLANG = re.compile(r"\b__clang__\b")
 _WINDOWS = re.compile(r"\b(?:_WIN32|_WIN64|_MSC_VER)\b")
 

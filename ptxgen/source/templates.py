@@ -10,8 +10,8 @@ from ptxgen.source.declarators import Declared, read_parameters
 from ptxgen.source.lexer import IDENTIFIER, split_list
 from ptxgen.source.types import undecorated
 
-_INSTANCE = re.compile(r"(?:\w++::)*+(\w++)\s*+<(.*)>[\s*]*+", re.S)
-_VARIABLE = re.compile(r"(&?)\s*+(\w++)\s*+((?:\[[^][]*+\])*+)\s*+(?:\+[\w\s.*+]*+)?")
+_INSTANCE = re.compile(r"(?>\w++::)*+(\w++)\s*+<(.*)>[\s*]*+", re.S)
+_VARIABLE = re.compile(r"(&?)\s*+(\w++)\s*+((?>\[[^][]*+\])*+)\s*+(?:\+[\w\s.*+]*+)?")
 
 
 def template_argument(

@@ -9,7 +9,7 @@ from ptxgen.source.lexer import IDENTIFIER, split_list
 from ptxgen.source.scopes import Function, Region, Scopes
 from ptxgen.source.types import plain_type
 
-_ASSIGNED_AFTER = re.compile(r"(?:\.\w++)*+\s*+(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--|\{)")
+_ASSIGNED_AFTER = re.compile(r"(?>\.\w++)*+\s*+(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--|\{)")
 _ASSIGNED_BEFORE = re.compile(r'(?:\+\+|--|[(,=]\s*&|&\s*\w+\s*=|"[=+]\w"\s*\((?:[^();]*\()?)\s*$')
 _ARGUMENT_OF = re.compile(r"(\w+)\s*(?:<[^();]*>\s*)?\(((?:[^();]|\([^();]*\))*,)?\s*$")
 _ARGUMENT_END = re.compile(r"\s*+[,)]")
