@@ -2,7 +2,7 @@
 
 WARP = 32
 WARPGROUP = 4 * WARP
-REGISTER_STEP = 8
+REGISTER_STEP, MOST_REGISTERS = 8, 256  # of one thread
 STATIC_SHARED_BYTES = 48 * 1024  # more must be dynamic, and asked for
 _SCHEDULERS, _REGISTERS_PER_LANE = 4, 512
 
@@ -18,4 +18,4 @@ def round_up(value: int, step: int) -> int:
 def registers_at_launch(threads: int, blocks: int) -> int:
     """The most that launch bounds leave each thread. A warp takes all of its own from one scheduler."""
     warps_per_scheduler = ceil_div(ceil_div(threads, WARP) * blocks, _SCHEDULERS)
-    return min(_REGISTERS_PER_LANE // warps_per_scheduler // REGISTER_STEP * REGISTER_STEP, 256)
+    return min(_REGISTERS_PER_LANE // warps_per_scheduler // REGISTER_STEP * REGISTER_STEP, MOST_REGISTERS)

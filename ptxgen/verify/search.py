@@ -20,7 +20,7 @@ from ptxgen.sim.ops.mbarrier import Test
 from ptxgen.sizes import WARP
 from ptxgen.verify.choices import Choices, Schedule
 from ptxgen.verify.findings import Doubt
-from ptxgen.verify.timeouts import timeouts, wait_headers
+from ptxgen.verify.timeouts import all_timeouts
 from ptxgen.verify.trials import Trial, Trials
 
 _PRESSED_DOUBTS = 3
@@ -173,7 +173,7 @@ class Search:
 
 def _can_end_unserved(flow: Flow) -> bool:
     has_vote = any(op.in_wait_loop and op.neutral_vote is not None for op in flow.code)
-    return has_vote or any(timeouts(flow, header) for header in wait_headers(flow))
+    return has_vote or bool(all_timeouts(flow))
 
 
 def _obstacle(trial: Trial) -> Note | None:

@@ -10,6 +10,7 @@ from ptxgen.sim import graph
 from ptxgen.sim.flow import Flow
 from ptxgen.sim.ops.access import Load
 from ptxgen.sim.ops.compute import Branch
+from ptxgen.sim.program import Op
 
 
 @functools.lru_cache(maxsize=256)
@@ -29,9 +30,10 @@ def timeouts(flow: Flow, header: int) -> set[int]:
     return set() if any(pc in served or isinstance(flow.code[pc], Load) for pc in failed) else timed
 
 
-def wait_headers(flow: Flow) -> set[int]:
+def all_timeouts(flow: Flow) -> list[Op]:
     branches = (op for op in flow.code if isinstance(op, Branch) and op.in_wait_loop)
-    return {header for op in branches for header in op.yields_to}
+    headers = {header for op in branches for header in op.yields_to}
+    return [flow.code[pc] for header in headers for pc in timeouts(flow, header)]
 
 
 class _Loop:

@@ -27,7 +27,7 @@ from ptxgen.verify.regions import regions_of
 from ptxgen.verify.review import Review
 from ptxgen.verify.taint import Taint
 from ptxgen.verify.timeline import Timeline
-from ptxgen.verify.timeouts import timeouts, wait_headers
+from ptxgen.verify.timeouts import all_timeouts
 from ptxgen.verify.undefined import absent_lane
 
 # Checking an access or a synchronisation takes about as long as this many plain steps.
@@ -190,7 +190,7 @@ def _weigh_doubts(trial: Trial, monitor: Monitor) -> list[Doubt]:
     flows = list(dict.fromkeys(grid.loaded.flow for grid in monitor.machine.grids))
     # A `cas` loop always ends, so its own branch is harmless; unless it is a lock, which explains a fault.
     retries = set() if trial.fault else {op for flow in flows for op in _update_loops(flow)}
-    outwaited = {op for flow in flows for op in _timeouts(flow)} if trial.schedule.patient else set()
+    outwaited = {op for flow in flows for op in all_timeouts(flow)} if trial.schedule.patient else set()
     taint, harmless = Taint(flows, monitor.races.flows, retries, outwaited), []
     for doubt in (*monitor.doubts.all(), *(doubt for flow in flows for doubt in _clock_readings(flow))):
         message = doubt.message
@@ -207,10 +207,6 @@ def _clock_readings(flow: Flow) -> Iterator[Doubt]:
     for op in flow.code:
         if isinstance(op, Clock):
             yield Doubt(op, "the time that this reads varies", flow, {op.pc + 1: 1 << op.result})
-
-
-def _timeouts(flow: Flow) -> Iterator[Op]:
-    return (flow.code[pc] for header in wait_headers(flow) for pc in timeouts(flow, header))
 
 
 def _update_loops(flow: Flow) -> Iterator[Op]:

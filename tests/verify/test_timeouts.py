@@ -3,7 +3,7 @@
 import pytest
 
 from ptxgen.sim.loader import decoded
-from ptxgen.verify.timeouts import timeouts, wait_headers
+from ptxgen.verify.timeouts import all_timeouts
 from tests.verify.bodies import build
 
 
@@ -20,4 +20,4 @@ from tests.verify.bodies import build
 def test_the_way_out(way_out, is_its_own):
     spin = f'_Pragma("unroll 1") for (int n = 0; !ACQUIRE(f);) if (++n == 1000000) {way_out}'
     _, flow = decoded(build(f"{spin}\n*x = 2;"), "k")
-    assert any(timeouts(flow, header) for header in wait_headers(flow)) == is_its_own
+    assert bool(all_timeouts(flow)) == is_its_own

@@ -23,7 +23,7 @@ def _generate(point: Point[WarpSpecialized]) -> Code:
     entry = Entry(
         point.name,
         kernel_parameters(parameters.element),
-        grid=grid_contract(parameters.blocks, _tile(point) * plan.stages),
+        grid=grid_contract(parameters.blocks, plan.tile_bytes // parameters.element.size * plan.stages),
         block=plan.threads,
         shared_bytes=plan.ring_bytes,
         registers=plan.registers.at_launch if plan.registers else None,
@@ -37,20 +37,20 @@ def _generate(point: Point[WarpSpecialized]) -> Code:
     )
 
 
-def _tile(point: Point[WarpSpecialized]) -> int:
-    return plan_of(point.parameters, point.target).tile_bytes // point.parameters.element.size
-
-
-def _stages(point: Point[WarpSpecialized]) -> int:
-    return plan_of(point.parameters, point.target).stages
+def _ring(point: Point[WarpSpecialized]) -> tuple[int, int]:
+    """The elements of a tile, and the stages."""
+    plan = plan_of(point.parameters, point.target)
+    return plan.tile_bytes // point.parameters.element.size, plan.stages
 
 
 def _bind(job: Job[WarpSpecialized, Backend]) -> Binding:
-    return bind_elementwise(job, per_block=_tile(job.point) * _stages(job.point))
+    tile, stages = _ring(job.point)
+    return bind_elementwise(job, per_block=tile * stages)
 
 
 def _check(job: Job[WarpSpecialized, Backend]) -> Checked:
-    return check_elementwise(job, _bind(job), tile=_tile(job.point), stages=_stages(job.point))
+    tile, stages = _ring(job.point)
+    return check_elementwise(job, _bind(job), tile=tile, stages=stages)
 
 
 def _cases(job: Job[WarpSpecialized, Gpu]) -> Iterator[Case]:

@@ -8,15 +8,17 @@ from pydantic import Field
 
 from ptxgen.families.elementwise import Blocks, Elementwise
 from ptxgen.gen.parameters import TimeoutMs
+from ptxgen.sizes import MOST_REGISTERS, REGISTER_STEP
 
-Registers = Annotated[int, Field(ge=24, le=256, multiple_of=8)]
+MOST_STAGES = 16
+Registers = Annotated[int, Field(ge=24, le=MOST_REGISTERS, multiple_of=REGISTER_STEP)]
 
 
 class WarpSpecialized(Elementwise):
     consumers: Annotated[int, Field(ge=1, le=3)] | None = None
     """Consumer warpgroups, beside the one producer. By default 1, or 2 where `blocks` or a budget is set."""
 
-    stages: Annotated[int, Field(ge=2, le=16)] | None = None
+    stages: Annotated[int, Field(ge=2, le=MOST_STAGES)] | None = None
     """Tiles in the ring. By default, as many as give an SM 72 KiB, or 96 KiB where `blocks` is set."""
 
     packs_per_thread: Annotated[int, Field(ge=1, le=8)] | None = None

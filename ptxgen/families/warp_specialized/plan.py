@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ptxgen.families.shared_memory import require_shared
-from ptxgen.families.warp_specialized.parameters import WarpSpecialized
+from ptxgen.families.warp_specialized.parameters import MOST_STAGES, WarpSpecialized
 from ptxgen.gen.parameters import Refusal
 from ptxgen.ptx.builder import supports
 from ptxgen.ptx.targets import Target
-from ptxgen.sizes import REGISTER_STEP, WARPGROUP, registers_at_launch, round_up
+from ptxgen.sizes import MOST_REGISTERS, REGISTER_STEP, WARPGROUP, registers_at_launch, round_up
 
-_MOST_REGISTERS = 256
 _PRODUCER_REGISTERS = 40
 _MOST_THREADS_PER_SM = 1536  # on the smallest SMs
-_MOST_STAGES = 16
 
 
 class RegisterBudget(NamedTuple):
@@ -88,7 +86,7 @@ def _shape(parameters: WarpSpecialized) -> tuple[int, int, int, int]:
         packs, blocks_per_sm, sm_bytes = 4, 4, 72 << 10
     blocks_per_sm = parameters.blocks_per_sm or blocks_per_sm
     tile_bytes = 16 * WARPGROUP * consumers * (parameters.packs_per_thread or packs)
-    stages = parameters.stages or max(2, min(sm_bytes // (blocks_per_sm * tile_bytes), _MOST_STAGES))
+    stages = parameters.stages or max(2, min(sm_bytes // (blocks_per_sm * tile_bytes), MOST_STAGES))
     return consumers, stages, tile_bytes, blocks_per_sm
 
 
@@ -97,7 +95,7 @@ def _budget(parameters: WarpSpecialized, consumers: int, blocks_per_sm: int) -> 
     groups = 1 + consumers
     if (threads := WARPGROUP * groups * blocks_per_sm) > _MOST_THREADS_PER_SM:
         raise Refusal(f"an SM may not hold {threads} threads", key="blocks_per_sm", help="use fewer")
-    at_launch = min(registers_at_launch(WARPGROUP * groups, blocks_per_sm), _MOST_REGISTERS)
+    at_launch = registers_at_launch(WARPGROUP * groups, blocks_per_sm)
     producer = parameters.producer_registers or _PRODUCER_REGISTERS
     if producer > at_launch:
         raise Refusal(
@@ -105,7 +103,7 @@ def _budget(parameters: WarpSpecialized, consumers: int, blocks_per_sm: int) -> 
             key="producer_registers",
             help=f"use at most {at_launch}",
         )
-    most = min((at_launch * groups - producer) // consumers // REGISTER_STEP * REGISTER_STEP, _MOST_REGISTERS)
+    most = min((at_launch * groups - producer) // consumers // REGISTER_STEP * REGISTER_STEP, MOST_REGISTERS)
     consumer = parameters.consumer_registers or most
     if not at_launch <= consumer <= most:
         raise Refusal(

@@ -50,13 +50,15 @@ _REDEFINITION = (  # rarely needed, so not compiled at import
 @inline_rule("build", "error")
 def check(snippet: InlineSnippet) -> Iterator[Finding]:
     asm = snippet.asm
+    if asm.is_for_clang:
+        return
     for operand, ctype in zip(asm.operands, asm.types, strict=True):
         if ctype is None or (fitting := _LETTERS.get((ctype.kind, ctype.size))) == operand.constraint[-1:]:
             continue
         if ctype.kind == "aggregate" and snippet.file_fact(_redefines_cuda_types):
             continue
         may_be_long = ctype.kind == "integer" and (fitting, operand.letter) == ("l", "r")
-        if asm.is_for_clang or (may_be_long and asm.is_for_windows):
+        if may_be_long and asm.is_for_windows:
             continue
         if operand.letter in _REGISTERS or (operand.letter == "n" and ctype.kind == "float"):
             yield Finding(

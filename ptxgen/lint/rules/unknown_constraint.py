@@ -25,7 +25,7 @@ asm("add.u32 %0, %1, %2;" : "=r"(y) : "r"(x), "n"(4));
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from ptxgen.lint.rule import Finding, inline_rule
 from ptxgen.lint.snippet import InlineSnippet
@@ -43,7 +43,9 @@ _ADVICE = {
 
 @inline_rule("build", "error")
 def check(snippet: InlineSnippet) -> Iterator[Finding]:
-    for operand, (message, help) in () if snippet.asm.is_for_clang else _faults(snippet.asm.lists):
+    if snippet.asm.is_for_clang:
+        return
+    for operand, (message, help) in _faults(snippet.asm.lists):
         yield Finding(message, snippet.asm.operand_place(operand), help=help)
 
 
@@ -53,7 +55,6 @@ def _faults(lists: Lists) -> list[tuple[Operand, tuple[str, str]]]:
     return [(o, fault) for o in operands if (fault := _fault(o.constraint, o.in_outputs))]
 
 
-@cache
 def _fault(constraint: str, in_outputs: bool) -> tuple[str, str] | None:
     letter, is_output = constraint.lstrip("=+&"), constraint.startswith(("=", "+"))
     if letter.isdigit():
