@@ -4,6 +4,7 @@ import functools
 import itertools
 import statistics
 import time
+import weakref
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -60,7 +61,9 @@ def as_graph(gpu: Gpu, work: Sequence[Callable[[], object]]) -> Callable[[], obj
     graph = call("cuStreamEndCapture", gpu.stream())
     ready = call("cuGraphInstantiate", graph, 0)
     call("cuGraphDestroy", graph)
-    return functools.partial(call, "cuGraphLaunch", ready, gpu.stream())
+    replay = functools.partial(call, "cuGraphLaunch", ready, gpu.stream())
+    weakref.finalize(replay, api().cuGraphExecDestroy, ready)
+    return replay
 
 
 def rotation(gpu: Gpu, footprint: int) -> int:

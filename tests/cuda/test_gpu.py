@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from ptxgen.backend import POISON, Launch
+from ptxgen.cuda import driver, timing
 from ptxgen.cuda.compiler import Source, compile_source
 from ptxgen.errors import LaunchError
 from tests.families.support import custom_spec
@@ -30,6 +31,16 @@ def test_binaries_without_a_cubin_are_told_apart(gpu):
         binary = compile_source(Source("poke.cu", POKE.replace("= 1", f"= {7 + at}"), gpu.device.target))
         gpu.launch(Launch(replace(binary, cubin=b""), "poke", 1, 1, [buffer, np.int32(at)]))
     assert gpu.read(buffer).tolist() == [7, 8]
+
+
+def test_a_graph_lives_as_long_as_its_function(gpu, monkeypatch):
+    buffer, statuses, destroy = gpu.allocate(1), [], driver.api().cuGraphExecDestroy
+    monkeypatch.setattr(driver.api(), "cuGraphExecDestroy", lambda graph: statuses.extend(destroy(graph)))
+    replay = timing.as_graph(gpu, [lambda: gpu.enqueue_fill(buffer, 7)])
+    replay()
+    assert (gpu.read(buffer).tolist(), statuses) == ([7], [])
+    del replay
+    assert statuses == [0]
 
 
 @pytest.mark.parametrize(("at", "side"), [(-1, "before the start"), (3, "past the end")])
