@@ -8,10 +8,11 @@ from ptxgen.arrays import bounds, groups
 from ptxgen.backend import Array
 from ptxgen.diagnostics import Note
 from ptxgen.sim import events
-from ptxgen.sim.api import Access, Fault, Grid, Init, Invalidate, Op
+from ptxgen.sim.api import Access, Fault, Grid, Init, Invalidate, Load, Op
 from ptxgen.sim.events import MBARRIER_BYTES
 from ptxgen.verify.memory.footprints import RECORDING
 from ptxgen.verify.memory.judge import Judge, is_load
+from ptxgen.verify.memory.late_loads import LateLoads
 from ptxgen.verify.memory.pending import Batch
 from ptxgen.verify.memory.races import Races
 from ptxgen.verify.memory.unwritten import UnwrittenReads
@@ -43,6 +44,7 @@ class Accesses:
         self.judge, self.unwritten = judge, UnwrittenReads(races, judge.trackers, judge.undefined)
         self.races, self.ordering = races, races.ordering
         self.early_use: Fault | None = None
+        self._late_loads: LateLoads | None = None
         LaunchOrder(self.ordering)
         if footprints := RECORDING.get(self.ordering.machine.memory):
             footprints.start(self.ordering)
@@ -81,6 +83,11 @@ class Accesses:
         if batch.kind.async_proxy or batch.grid.shape.cluster_size > 1:
             self._note_remote_uses(op, batch)
         self.check_races(op, batch)
+        if isinstance(op, Load) and op.non_coherent:
+            self._late_loads = self._late_loads or LateLoads(self.judge, self.races.explanations)
+            self._late_loads.load(op, batch)
+        elif self._late_loads and batch.kind.writes:
+            self._late_loads.write(transfer, batch)
         self.judge.trackers.access(transfer)
 
     def check_races(self, op: Op, batch: Batch) -> None:

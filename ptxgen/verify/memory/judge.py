@@ -53,6 +53,7 @@ class Hindsight:
     followed_loads: dict[int, int] = field(default_factory=dict)  # see `LoadDependences`
     # For reads, and for writes: the locations at which they must leave all earlier accesses on record.
     keeping: list[Array] = field(default_factory=lambda: [np.zeros(0, np.int64)] * 2)
+    overwritten_inputs: set[range] = field(default_factory=set)  # see `LateLoads`
     needs_identities: bool = False
     needs_all_fences: bool = False  # see `ProxyFences`
     is_new: bool = False

@@ -71,6 +71,12 @@ class Explanations:
         notes = Note("the non-coherent cache may keep an old value, whatever synchronises the two")
         return self._fault("non-coherent-load", conflict, NON_COHERENT_HELP, notes)
 
+    def overtaken_load(self, conflict: Conflict) -> OrderFault:
+        notes = Note(
+            "ptxas can move such a load past stores and barriers, down to the first use of its value"
+        )
+        return self._fault("non-coherent-load", conflict, NON_COHERENT_HELP, notes)
+
     def missing_proxy_fence(self, conflict: Conflict) -> OrderFault:
         work = "matrix product" if conflict.later_kind.role else "bulk copy"
         notes = Note(f"a {work} goes through the async proxy, and a barrier alone does not order the two")
