@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include "ranks.cuh"
+
 #define CHECK(condition) \
   if (!(condition)) printf("line %d is wrong\n", __LINE__), exit(7)
 
@@ -69,6 +71,10 @@ __global__ void exchange(int* mine, int* theirs, int round, int bug) {
   while (*(volatile int*)mine < round) {}  // finds: mutual 2 deadlock
   __threadfence_system();
   mine[16 + round] = mine[2 * round];  // finds: mutual 1 data-race
+}
+
+template <Barrier kind, int bug> __global__ void reduce_over(const Peers* peers, int rank, int ranks) {
+  all_reduce<kind, bug>(peers, rank, ranks);
 }
 
 int* buffer() {
@@ -304,6 +310,24 @@ void mutual() {
   CHECK(fetch(boxes[0] + 18) == 2 && fetch(boxes[1] + 17) == 1);
 }
 
+void barriers() {
+  const auto signalled = bug ? reduce_over<SIGNALS, DEVICE_SCOPE> : reduce_over<SIGNALS, 0>;
+  Peers *peers, all;
+  int ranks;
+  cudaGetDeviceCount(&ranks), cudaMalloc(&peers, sizeof all);
+  for (int rank = 0; rank < ranks; ++rank) {
+    cudaSetDevice(rank);
+    for (int peer = 0; peer < ranks; ++peer)
+      if (peer != rank) cudaDeviceEnablePeerAccess(peer, 0);
+    for (int** made : {all.data + rank, all.signals + rank}) cudaMalloc(made, 256), cudaMemset(*made, 0, 256);
+    cudaDeviceSynchronize();
+  }
+  cudaMemcpy(peers, &all, sizeof all, cudaMemcpyHostToDevice), cudaDeviceSynchronize();
+  for (auto kernel : {signalled, reduce_over<COUNTS, 0>})
+    for (int rank = 0; rank < ranks; ++rank) cudaSetDevice(rank), kernel<<<1, RANK_THREADS>>>(peers, rank, ranks);
+  CHECK(fetch(all.data[ranks - 1]) == (ranks + 1) * ranks);
+}
+
 void launches() {
   int* a = buffer();
   void* arguments[] = {&a};
@@ -385,5 +409,5 @@ int main(int argc, char** argv) {
 #define CASE(name) if (argc > 1 && !strcmp(argv[1], #name)) name();
   CASE(streams) CASE(graph) CASE(dependent) CASE(managed) CASE(pinned) CASE(unwritten) CASE(bounds) CASE(freed)
   CASE(repeats) CASE(peers) CASE(mutual) CASE(launches) CASE(queries) CASE(printing) CASE(ending)
-  CASE(suggestion) CASE(across) CASE(polling) CASE(constants) CASE(tickets)
+  CASE(suggestion) CASE(across) CASE(polling) CASE(constants) CASE(tickets) CASE(barriers)
 }

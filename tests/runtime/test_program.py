@@ -33,7 +33,7 @@ def run(built, monkeypatch):
     """The file is not preprocessed anew for each case."""
     monkeypatch.setattr(build, "build", lambda *_: built)
     return lambda *words, **settings: (
-        execute(CASES, Settings([*map(str, words)], devices=2, **settings)).verification
+        execute(CASES, Settings([*map(str, words)], **{"devices": 2, **settings})).verification
     )
 
 
@@ -48,6 +48,13 @@ def test_a_bug_is_found_at_its_line(run, case, bug, rule, line):
     found = run(case, bug)
     assert found.verdict == "fault"
     assert (rule, str(CASES), line) in {(d.rule, d.span.path, d.span.line) for d in found.diagnostics}
+
+
+@pytest.mark.parametrize("devices", [4, pytest.param(8, marks=pytest.mark.slow)])
+def test_barriers_between_more_devices_are_decided(run, devices):
+    found, faulty = (run("barriers", bug, devices=devices) for bug in (0, 1))
+    assert (found.verdict, found.facts["exit_status"]) == ("verified", 0)
+    assert faulty.diagnostics[0].rule == "data-race"
 
 
 def test_only_identical_launches_are_not_verified_again(run):

@@ -205,13 +205,12 @@ class Chain:
         return np.concatenate(parts), unlisted
 
     def _come_in_turn(self, batch: range, free: list[int]) -> bool:
-        """Whether the atomics that a read may or may not find are a few of one thread's, among others."""
+        """Whether the atomics that a read may or may not find are a few, each ordered after the last."""
         is_mixed = len(batch) > 1 and self.rows["atomic"][batch.start] and self.is_sure(batch)
-        return (
-            bool(is_mixed)
-            and 0 < len(free) <= _MAX_IN_TURN
-            and is_uniform(actor_of(self.rows["stamp"][free]))
-        )
+        if not (is_mixed and 0 < len(free) <= _MAX_IN_TURN):
+            return False
+        rows = self.rows[free]
+        return bool(self._sees(rows["view"][1:], rows["stamp"][1:], rows["stamp"][:-1]).diagonal().all())
 
     def _prefixes(self, batch: range, forced: list[int], free: list[int], past: Array, taken: int) -> Array:
         """The read finds the first so many of them, in whatever order they are with the forced ones.

@@ -64,6 +64,7 @@ class Iteration:
     executed: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     side_reads: SideReads = field(default_factory=SideReads)
     expected: Array | None = None  # by a `cas` that has failed, and is not retried
+    updates: bool = False  # it ends with an atomic that changes the word
     is_aside: bool = False  # it is one of another iteration's side reads
     gave_up: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
@@ -147,6 +148,7 @@ class _VariantReplay(Replay):
         super().__init__(iteration.grid, iteration.region, iteration.lanes[origins], registers)
         self.iteration, self.origins, self.values = iteration, origins, values
         self.keys, self.unbounded_spins = iteration.keys[origins], iteration.unbounded_spins
+        self.passes_updates = iteration.updates
         self.rejected = np.zeros(len(origins), bool)
         self.stored = np.zeros(len(origins), np.uint64)
         # For each column, the widest read of its last value and the widest acquire since. The widest release.
@@ -202,7 +204,7 @@ class _VariantReplay(Replay):
             self._lookers[op][looking] += 1
             changing = looking[self._looks[looking] == self._changes_at[looking]]
             self.values[changing] = self._changed[changing]
-        can_be_aside = isinstance(op, Load) and op.polls and op.count == 1 and op.in_wait_loop
+        can_be_aside = isinstance(op, Load) and op.count == 1 and op.in_wait_loop
         if can_be_aside and len(at := np.flatnonzero(~found & ~self._begins_next_wait(op, rows))):
             self.read_aside[rows[at]] = True
             if self.contended is None:
@@ -234,6 +236,7 @@ class _VariantReplay(Replay):
             self.acquired[rows] = np.maximum(
                 self.acquired[rows], (self.scopes[rows] > 0) * op.scope * op.acquires
             )
+        if isinstance(op, Fence) or step.words:
             self.released[rows] = np.maximum(self.released[rows], op.scope * op.releases)
         for part in (step.locations, *step.words) if step.words else ():
             self.stored[rows] = mix(self.stored[rows], part)

@@ -14,16 +14,18 @@ from ptxgen.arrays import groups
 from ptxgen.backend import Array
 from ptxgen.bitsets import members
 from ptxgen.sim import events
-from ptxgen.sim.api import Access, Fence, Grid, Load, Op, Store, Test, Undecided, flow_of
+from ptxgen.sim.api import Access, Atomic, Fence, Grid, Load, Op, Store, Test, Undecided, flow_of
+from ptxgen.verify.order.write_history import scalar
 from ptxgen.verify.report.findings import ScheduleDependence
 from ptxgen.verify.spin import alike
 from ptxgen.verify.spin.alternatives import Acceptable, Alternatives
 from ptxgen.verify.spin.early_try_wait import EarlyTryWaits
 from ptxgen.verify.spin.give_ups import GiveUps, can_time_out
 from ptxgen.verify.spin.iterations import Iteration, PriorAtomic
+from ptxgen.verify.spin.other_orders import is_awaited, without_previous
 from ptxgen.verify.spin.plain_waits import plain_wait
 from ptxgen.verify.spin.regions import Region
-from ptxgen.verify.spin.replay import NOWHERE, SPINS, Replay, Scratch, Step, only
+from ptxgen.verify.spin.replay import NOWHERE, SPINS, Replay, Scratch, Step, keys_of, only
 from ptxgen.verify.spin.strong_reads import StrongReads
 from ptxgen.verify.sync.mbarriers import MBarriers
 
@@ -81,6 +83,8 @@ class Polls(StrongReads):
         if (passing := moved & ~spinning).any():
             self._commit(_iteration_of(replay, passing, prior_atomic))
             _go_on(replay, passing, self.accesses.judge.undefined.blank[grid])
+        if isinstance(op := grid.program.code[region.start], Atomic) and not (prior_atomic or moved.all()):
+            self._await(grid, region, op, lanes[~moved])
         return spinning, lanes[~moved]
 
     def acceptable(self, iteration: Iteration, *, with_side_exits: bool = False) -> list[Acceptable]:
@@ -117,6 +121,24 @@ class Polls(StrongReads):
             grid.machine.changes += 1
         return ~done
 
+    def _await(self, grid: Grid, region: Region, op: Atomic, lanes: Array) -> None:
+        """The atomic of a spin is about to write. Where it has waited for one write, its read is a poll.
+
+        The write that it then makes is ordered after that one. So two threads that hand a word back and forth
+        have one order in every schedule, however many such pairs there are.
+        """
+        if len(self.contended) or op in self.history.lucky_reads or op.operator not in ("cas", "exch"):
+            return
+        locations = op.locate(grid, lanes)
+        _, first, users = np.unique(locations, return_index=True, return_counts=True)
+        at = np.flatnonzero(is_awaited(self.history, grid.first + lanes, self.newest(op, locations)))
+        if len(at := np.intersect1d(at, first[users == 1])):
+            lanes, locations = lanes[at], locations[at]
+            values = scalar(op, op.fetch(grid, locations), 0)
+            step = Step(op, np.arange(len(at)), locations, keys_of(op, locations), values)
+            registers = {slot: grid.registers[slot][lanes] for slot in region.slots}
+            self._commit(Iteration(grid, lanes, [step], region, registers, updates=True))
+
     def _check_endless(self, grid: Grid, replay: Replay) -> None:
         """A spin that counts its iterations towards anything but a trap is not a plain wait."""
         threads = grid.first + replay.lanes
@@ -136,8 +158,15 @@ class Polls(StrongReads):
             is_own = np.full(len(step.rows), not isinstance(step.op, Test))
             return step.rows, 0 * step.rows, 0 * step.values, is_own
         newest = self.newest(step.op, step.locations)
-        owners, writes = self.history.readable(iteration.grid.first + iteration.lanes[step.rows], newest)
-        return step.rows[owners], writes, self.history.rows["value"][writes], writes == newest[owners]
+        threads = iteration.grid.first + iteration.lanes[step.rows]
+        owners, writes = self.history.readable(threads, newest)
+        values, is_own = self.history.rows["value"][writes], writes == newest[owners]
+        at, more = without_previous(self.history, threads, newest)
+        if len(at):
+            ends = owners.searchsorted(at, "right")
+            owners, writes = np.insert(owners, ends, at), np.insert(writes, ends, newest[at])
+            values, is_own = np.insert(values, ends, more, axis=0), np.insert(is_own, ends, False)
+        return step.rows[owners], writes, values, is_own
 
     def _leaders(self, iteration: Iteration) -> Array | None:
         """For each row, the one among those that are `alike` which can read all the writes that they can."""
@@ -159,7 +188,10 @@ class Polls(StrongReads):
             leaders, alternatives = None, Alternatives(iteration, self._readable, self.contended)
         for step in alternatives.outcomes.side_steps if alternatives.outcomes else ():
             lanes, steps = iteration.lanes[step.rows], [replace(step, rows=np.arange(len(step.rows)))]
-            self.read_oldest(Iteration(iteration.grid, lanes, steps, is_aside=True))
+            if step.op.polls:
+                self.read_oldest(Iteration(iteration.grid, lanes, steps, is_aside=True))
+            else:
+                self._commit_plain(iteration.grid, step, lanes)
         if iteration.region and alternatives.outcomes and alternatives.outcomes.rejected.any():
             self.can_fail.update(iteration.region.flow.code[pc] for pc in iteration.region.pcs)
         if self.give_ups:

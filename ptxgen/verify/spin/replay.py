@@ -68,6 +68,7 @@ class Replay:
         self.steps: list[Step] = []
         self.stop_before = stop_before  # locations before which to stop
         self.stops_at_votes = False
+        self.passes_updates = False  # an atomic that changes memory is noted as a store is
         self.unbounded_spins = False  # see `Schedule`
         self.voted = np.zeros(len(lanes), bool)
         self.abstained = np.zeros(len(lanes), bool)  # its last vote left the outcome to the others
@@ -197,7 +198,7 @@ class Replay:
         assert isinstance(op, Load | Atomic | Store)
         rows, locations = self._locate(op, rows)
         for store in self._stores if op.is_read else ():  # a store is only noted, so no read could see it
-            assert isinstance(store.op, Store)
+            assert isinstance(store.op, Access)
             stored = np.full(len(self.lanes), -store.op.bytes)
             stored[store.rows] = store.locations
             apart = (locations + op.bytes <= stored[rows]) | (stored[rows] + store.op.bytes <= locations)
@@ -216,7 +217,12 @@ class Replay:
             step.values[:, n].astype(f"u{op.word}") for step, _ in reads for n in range(op.size // op.word)
         ]
         if isinstance(op, Atomic):
-            going &= np.equal(words, op.updated(words, op.given(self.registers, rows))).all(axis=0)
+            new = op.updated(words, op.given(self.registers, rows))
+            is_idle = np.equal(words, new).all(axis=0)
+            if self.passes_updates and (writes := going & ~is_idle).any():
+                self._stores.append(Step(op, rows[writes], locations[writes], words=[w[writes] for w in new]))
+                self.note(self._stores[-1])
+            going &= is_idle | self.passes_updates
         for slot, word in zip(op.results, words, strict=True):
             self.registers[slot][rows[going]] = word[going]
         for step, _ in reads:

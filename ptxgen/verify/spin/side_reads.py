@@ -1,7 +1,8 @@
-"""The words that a poll reads only in iterations that fail, such as an abort flag.
+"""The words that a poll reads only in iterations that fail, such as an abort flag or a reloaded pointer.
 
 Only the iteration that succeeds is recorded, so these reads are found by the replays with older values. They
-are recorded as reads outside any poll, and so become a schedule dependence if they can see another value.
+are recorded as reads outside any poll. So a plain one is checked for races, and a strong one becomes a
+schedule dependence if it can see another value.
 """
 
 from collections.abc import Iterator, KeysView
