@@ -11,7 +11,7 @@ import numpy as np
 
 from ptxgen.arrays import distinct, expand
 from ptxgen.backend import Array
-from ptxgen.sim.api import Op
+from ptxgen.sim.api import Load, Op
 from ptxgen.verify.contention.contests import Unproved
 from ptxgen.verify.contention.footprints import shared_tickets, without_repeats
 from ptxgen.verify.contention.locks import Locks
@@ -38,6 +38,7 @@ class Conflicts:
         if len(self.accesses):
             self._check_pairs(*self._pairs(among_real))
             self._check_written(always_written)
+            self._check_cached()
 
     def _pairs(self, among_real: Array) -> tuple[Array, Array]:
         """Most pairs are settled for whole groups: the accesses of one operation to one cell."""
@@ -154,6 +155,15 @@ class Conflicts:
             raise Unproved(
                 f"nothing is sure to have written {where} before this", self.grid.program.code[read["pc"]]
             )
+
+    def _check_cached(self) -> None:
+        """Neither a ticket nor a lock lets a non-coherent load see a write."""
+        accesses, code = self.accesses, self.grid.program.code
+        cached = accesses[
+            np.isin(accesses["pc"], [op.pc for op in code if isinstance(op, Load) and op.non_coherent])
+        ]
+        for pc in cached["pc"][np.isin(cached["location"], accesses["location"][accesses["writes"]])][:1]:
+            raise Unproved("this non-coherent load may follow a write to its word", code[pc])
 
     def _ops(self, accesses: Array) -> set[Op]:
         return {self.grid.program.code[pc] for pc in np.unique(accesses["pc"]).tolist()}

@@ -15,8 +15,9 @@ from ptxgen.bitsets import bits
 from ptxgen.sim.api import Atomic, Load
 from ptxgen.verify.contention.contests import Unproved, carried
 from ptxgen.verify.contention.readable import OPTION
+from ptxgen.verify.contention.slices import Slice
 from ptxgen.verify.contention.stepping import Stepper
-from ptxgen.verify.contention.teams import unique_rows
+from ptxgen.verify.contention.teams import Teams, unique_rows
 from ptxgen.verify.contention.tickets import Demand, Tickets
 from ptxgen.verify.contention.trace import TOO_LARGE
 from ptxgen.verify.contention.worlds import Worlds
@@ -26,11 +27,19 @@ _CHOICE_COST = 1000  # as much as so many lanes
 _MAX_STATES = 40_000
 
 
+def is_search(teams: Teams, needs: Slice) -> bool:
+    """Whether single threads try one word after another."""
+    contest = teams.visits.contest
+    tries = (op for op in contest.ops if isinstance(op, Atomic) and op.pc in needs.exact - contest.draws)
+    return teams.width == 1 and any(carried(contest.flow, op.pc) & bits(op.controls) for op in tries)
+
+
 class Probes:
     """Bounds a search for a free word, as in a hash table: rivals cannot have taken more words than they
     write.
 
-    `most` is the number of writes that one team of each class can make.
+    `most` is the number of writes that one team of each class can make. `sizes` has only the classes for
+    which that is known.
     """
 
     def __init__(self, sizes: dict[int, int], most: dict[int, int]) -> None:
@@ -44,6 +53,8 @@ class Probes:
             raise Unproved("this search may come back to a word, and so never end", op)
         rivals = self._rivals[team]
         rivals |= writers
+        if not rivals <= self.sizes.keys():
+            return True
         unmade = max(self.most[team] - int(world["writes"]), 0) if team in rivals else 0
         return passed < sum(self.sizes[rival] * self.most[rival] for rival in rivals) - unmade
 
@@ -60,13 +71,7 @@ class Exploration:
     ) -> None:
         self.stepper, self.tickets, self.demand, self.first_team = stepper, tickets, demand, first_team
         self.contest, self.teams = stepper.contest, stepper.teams
-        ops = [op for op in self.contest.ops if isinstance(op, Atomic) and op.pc in stepper.needs.exact]
-        moves = any(
-            carried(self.contest.flow, op.pc) & bits(op.controls)
-            for op in ops
-            if op.pc not in self.contest.draws
-        )
-        self._probes = probes if moves and self.teams.width == 1 else None
+        self._probes = probes if is_search(self.teams, stepper.needs) else None
         self.legs: list[Array] = [np.zeros((0, 3), np.int64)]
         self.merged: list[Array] = [np.zeros((0, 2), np.int64)]
         self.waits = self.forks_again = False
@@ -79,15 +84,15 @@ class Exploration:
     def counts_probes(self) -> bool:
         return self._probes is not None
 
-    def can_be_read(self, accesses: Array) -> Array:
-        """Which of the writes another world can see. A block that comes here once keeps its relays to
-        itself."""
-        teams = self.teams
+    def readable_writes(self, *, others_read_shared: bool) -> Array:
+        """The writes that another world can see. A block that comes here once keeps its relays to itself,
+        unless another contest may read them."""
+        teams, accesses = self.teams, np.concatenate([part[part["writes"]] for part in self.stepper.accesses])
         is_private = teams.is_block and len(np.unique(teams.blocks)) == len(teams.blocks)
         is_relay = np.isin(accesses["pc"], list(self.contest.relays))
-        return np.asarray(
-            ~(is_relay & is_private & (teams.visits.grid.spaces.owners(accesses["location"]) >= 0))
-        )
+        is_shared = teams.visits.grid.spaces.owners(accesses["location"]) >= 0
+        seen: Array = accesses[~(is_relay & is_shared & (is_private and not others_read_shared))]
+        return seen
 
     def run(self) -> None:
         worlds = Worlds.entering(self.teams)

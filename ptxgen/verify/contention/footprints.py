@@ -48,11 +48,15 @@ class Footprint:
             self._check_teams()
 
     def _note_written(self) -> None:
-        """Mark the reads of cells that the same world has just written."""
+        """Mark the reads of cells that the same world has just written.
+
+        Only a weak write is sure to be ordered with another lane's read.
+        """
         accesses = self.accesses
         _, which = distinct(accesses["location"], accesses["leg"].astype(np.int64))
         first = np.full(which.max() + 1, np.iinfo(np.int32).max)
-        np.minimum.at(first, which[accesses["writes"]], accesses["time"][accesses["writes"]])
+        writes = accesses["writes"] & ((accesses["scope"] == 0) | (self.teams.width == 1))
+        np.minimum.at(first, which[writes], accesses["time"][writes])
         accesses["is_written"] = first[which] < accesses["time"]
 
     def _check_teams(self) -> None:
@@ -96,6 +100,8 @@ def always_written(footprints: list[Footprint], tickets: Tickets) -> Array:
     it."""
     legs = np.concatenate([leg for footprint in footprints for leg in footprint.exploration.legs])
     writes = np.concatenate([f.accesses[f.accesses["writes"]] for f in footprints])
+    # What a class of several blocks does to shared memory is listed for one of them, which may not draw it.
+    writes = writes[(writes["block"] >= 0) | (footprints[0].grid.spaces.owners(writes["location"]) < 0)]
     cells = np.zeros(0, np.int64)
     if len(writes) and not any(footprint.exploration.forks_again for footprint in footprints):
         writes = without_repeats(writes, "team", "leg")

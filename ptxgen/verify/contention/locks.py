@@ -15,8 +15,9 @@ import numpy as np
 
 from ptxgen.arrays import groups
 from ptxgen.backend import Array
-from ptxgen.sim.api import Op
+from ptxgen.sim.api import Atomic, Barrier, Collective, Load, Op, Store
 from ptxgen.sim.events import Scope
+from ptxgen.sizes import WARP
 from ptxgen.verify.contention.contests import Contest, Unproved
 from ptxgen.verify.contention.gates import Lock, check_gate
 from ptxgen.verify.contention.pairs import MAX_PAIRS
@@ -31,6 +32,12 @@ _MAX_NESTING = 2
 _SECTION = np.dtype([(name, np.int64) for name in ("lock", "block", "marker", "released", "take", "unlock")])
 
 
+def _only_moves_data(op: Op) -> bool:
+    """Whether it is right on either side of a conflicting access. An `mbarrier.inval`, for one, is not."""
+    is_copy = op.text.startswith(("cp.async", "cp.reduce.async")) and ".tensor" not in op.text
+    return is_copy or isinstance(op, Load | Store | Atomic)
+
+
 class Locks:
     """`gates` are the loops that take locks. `ops` are all that take or free one, and `words` the locks."""
 
@@ -43,6 +50,9 @@ class Locks:
         }
         self._markers: dict[int, int] = {}
         self._sections = np.zeros(0, _SECTION)
+        self._meetings = np.zeros(
+            (2, self.grid.size), np.int64
+        )  # of each thread, with its block and its warp
         trace.history.lucky_reads |= self.ops
         trace.on_step.append(self._step)
         trace.on_writes.append(self._written)
@@ -59,6 +69,7 @@ class Locks:
             check_gate(visits, self.trace, self.words)
         if found:
             self._check_progress()
+            self._check_hidden_waits()
 
     def mark(self, accesses: Array) -> None:
         """Give the accesses that take or free a lock its number, as their `counter`."""
@@ -69,11 +80,10 @@ class Locks:
     def held_by(self, accesses: Array) -> Array:
         """The sections that each access is inside, numbered from 1, or 0."""
         held, knows = np.zeros((len(accesses), _MAX_NESTING), np.int64), self.ordering.clocks.knows
+        is_data = np.array([_only_moves_data(op) for op in self.grid.program.code])[accesses["pc"]]
+        is_data &= (accesses["counter"] == 0) & (accesses["size"] >= 0) & ~accesses["has_many"]
         for block, at in groups(self._sections["block"]):
-            sections = self._sections[at]
-            ours = np.flatnonzero(
-                (accesses["block"] == block) & (accesses["counter"] == 0) & ~accesses["has_many"]
-            )
+            sections, ours = self._sections[at], np.flatnonzero((accesses["block"] == block) & is_data)
             if len(ours) * len(sections) > 8 * MAX_PAIRS:
                 raise Unproved(TOO_LARGE, self._op(sections["take"][0]))
             is_inside = knows(accesses["view"][ours, None], sections["marker"]) & knows(
@@ -92,6 +102,8 @@ class Locks:
     def _step(self, op: Op, lanes: Array) -> None:
         if visits := self._visits.get(op.pc):
             visits.enter(op.pc, lanes)
+        elif self._visits and (isinstance(op, Collective) or (isinstance(op, Barrier) and op.count is None)):
+            self._meetings[int(isinstance(op, Collective)), lanes] += 1
 
     def _written(self, op: Op, numbers: Array) -> None:
         if visits := self._visits.get(op.pc):
@@ -162,6 +174,24 @@ class Locks:
         except graphlib.CycleError:
             reason = "a thread that holds this lock can wait for one that waits for it"
             raise Unproved(reason, self._op(sections["take"][0])) from None
+
+    def _check_hidden_waits(self) -> None:
+        """The clocks show no wait for a thread's exit, nor for any one of several equal stores."""
+        ordering, rows = self.ordering, self.history.rows[: self.history.count]
+        takes, sizes = rows["stamp"][self._sections["take"]], (self.grid.shape.stride, WARP)
+        teams = (counts.reshape(-1, size) for counts, size in zip(self._meetings, sizes, strict=True))
+        leavers = np.concatenate([np.flatnonzero(met < met.max(axis=1, keepdims=True)) for met in teams])
+        known = ordering.clocks.gather(ordering.executed[leavers], stamp(leavers, ordering.now))
+        if len(leavers) and ordering.clocks.knows(known, takes).any():
+            raise Unproved(
+                "a barrier can wait for the exit of a thread that waits for this", ordering.op_of(takes[0])
+            )
+        accesses = self.trace.accesses()
+        polled = accesses["location"][accesses["reads"] & (accesses["scope"] > 0)]
+        for number in np.flatnonzero((rows["spread"] > 0) & np.isin(rows["location"], polled))[:1]:
+            raise Unproved(
+                "a lock's holder may wait for any one of the threads that store this", self._op(number)
+            )
 
     def _op(self, row: int) -> Op:
         return self.ordering.op_of(int(self.history.rows["stamp"][row]))

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from ptxgen.verify.contention.contests import Readers, Unproved
-from ptxgen.verify.contention.exploration import Exploration, Probes
+from ptxgen.verify.contention.exploration import Exploration, Probes, is_search
 from ptxgen.verify.contention.inner_tickets import InnerTickets
 from ptxgen.verify.contention.last_arrivers import signals
 from ptxgen.verify.contention.readable import DataNeeded, Readable
@@ -53,9 +53,11 @@ def _passes(
         Teams(v, needs, sharing[v], tickets.first_drawn(v)) for v, needs in zip(sharing, slices, strict=True)
     ]
     firsts = np.cumsum([0, *(len(teams.table) for teams in classes)]).tolist()
+    # A draw restarts the count of writes, except in a search.
     sizes = {
         number: size
-        for first, teams in zip(firsts, classes, strict=False)
+        for first, teams, needs in zip(firsts, classes, slices, strict=False)
+        if is_search(teams, needs) or not teams.visits.contest.draws
         for number, size in enumerate(teams.sizes.tolist(), first)
     }
     readable, most = Readable(trace), defaultdict[int, int](int)
@@ -64,7 +66,7 @@ def _passes(
         for teams, needs in zip(classes, slices, strict=True)
     ]
     # A pass follows a value through one more contender. Values that outlast them all will hardly settle.
-    for depth in range(min(_SPARE_PASSES + sum(sizes.values()), _MAX_PASSES)):
+    for depth in range(min(_SPARE_PASSES + firsts[-1], _MAX_PASSES)):
         demand, probes, made = Demand(), Probes(sizes, most.copy()), [np.zeros(0, ACCESS)]
         explorations = [
             Exploration(Stepper(teams, needs, readable, kept), tickets, demand, probes, first)
@@ -73,9 +75,9 @@ def _passes(
         for exploration in explorations:
             exploration.run()
             most.update(enumerate(exploration.most_writes.tolist(), exploration.first_team))
-            made += (
-                part[part["writes"] & exploration.can_be_read(part)] for part in exploration.stepper.accesses
-            )
+        for exploration in explorations:
+            others = (other.stepper.reads_shared for other in explorations if other is not exploration)
+            made.append(exploration.readable_writes(others_read_shared=any(others)))
         writes_more = any(e.counts_probes for e in explorations) and any(
             most[n] > probes.most[n] for n in most
         )
@@ -87,7 +89,7 @@ def _passes(
 
 
 def _longest_chain(explorations: list[Exploration], most: dict[int, int]) -> int:
-    """Through how many of the contests' writes a value can have gone when it is read.
+    """How many of the contests' writes can come before a read. Each pass lists at least one more of them.
 
     A schedule makes each write once, and a team cannot see those that it has yet to make.
     """

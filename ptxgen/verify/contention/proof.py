@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,10 +11,10 @@ import numpy as np
 from ptxgen.analysis.registers import RegisterFlow
 from ptxgen.backend import Array
 from ptxgen.bitsets import bits, members
-from ptxgen.sim.api import Access, Exchange, Load, Op, flow_of
+from ptxgen.sim.api import Access, Atomic, Exchange, Load, Op, flow_of
 from ptxgen.verify.contention.block_copies import for_each_block
 from ptxgen.verify.contention.conflicts import Conflicts
-from ptxgen.verify.contention.contests import Contest, Unproved
+from ptxgen.verify.contention.contests import Contest, Readers, Unproved
 from ptxgen.verify.contention.exploration import Exploration
 from ptxgen.verify.contention.footprints import Footprint, always_written, in_cells
 from ptxgen.verify.contention.gates import gate
@@ -106,9 +106,16 @@ class Proof:
             inputs |= kept & bits(slot for pc in contest.arms for slot in flow.code[pc].writes)
         return [live & inputs for live in RegisterFlow(flow.successors, reads, flow.writes).live]
 
-    def conclude(self, dependences: Dependences) -> None:
-        """Replaces the dependences that the arguments deal with by those on the data that they leave open."""
-        trace, readers = self.trace, self.races.flows
+    def conclude(
+        self, dependences: Dependences, could_read: Readers | None = None, give_ups: Sequence[Op] = ()
+    ) -> None:
+        """Replaces the dependences that the arguments deal with by those on the data that they leave open.
+
+        `give_ups` are the polls at which a thread can skip the rest of its work.
+        """
+        trace, readers, self._give_ups = self.trace, self.races.flows, give_ups
+        for writer, ops in (could_read or {}).items():
+            readers[writer] |= ops
         draws, sure = (
             {pc for c in self.contests for pc in getattr(c, part)} for part in ("draws", "sure_draws")
         )
@@ -186,6 +193,9 @@ class Proof:
         ]
         self.last_arrivers.conclude(self.tickets, footprints, real)
         written = always_written(footprints, self.tickets) if footprints else np.zeros(0, np.int64)
+        for op in self._give_ups if self.waits or self.plan.gates else ():
+            raise Unproved("a thread can give up here, while contenders wait for what it would do next", op)
+        written = written[: 0 if self._give_ups else None]
         fixed = real.compress(~trace.varying[real["pc"]])
         possible = for_each_block(footprints, fixed)
         fixed["counter"] = self.tickets.numbers_of(fixed["end"])
@@ -201,9 +211,13 @@ class Proof:
                 batch.marker
             )
         self.locks.mark(fixed)
-        among_real = in_cells(np.concatenate((fixed[fixed["counter"] != 0], *self._excused)), granule)[
-            "location"
-        ]
+        # A `cas` that failed may succeed on what a contest writes.
+        is_atomic = np.array([isinstance(op, Atomic) for op in self.flow.code])
+        failed = np.flatnonzero(is_atomic[fixed["pc"]] & ~fixed["writes"])
+        for part in possible:
+            fixed["writes"][failed] |= np.isin(fixed["location"][failed], part["location"][part["writes"]])
+        unsettled = np.concatenate((fixed[failed], fixed[fixed["counter"] != 0], *self._excused))
+        among_real = in_cells(unsettled, granule)["location"]
         cells = np.unique(np.concatenate((among_real, *(part["location"] for part in possible))))
         fixed = fixed[
             np.searchsorted(cells, fixed["location"])

@@ -125,6 +125,11 @@ class Readable:
             is_own = (writes["thread"] == party["thread"]) & (writes["time"] >= party["left"])
             writes = writes[~(is_own | self.clocks.knows(writes["executed"], party["end"][None]))]
         is_known = self.clocks.knows(view, writes["end"])
+        is_part = (writes["location"] > location) | (
+            writes["location"] + writes["length"] < location + op.bytes
+        )
+        if is_part.any() and not (is_known.all() and len(writes) == len(real)):
+            raise Unproved("this reads a word that is written in parts, in an order that varies", op)
         times = np.append(0, writes["time"])
         if is_known.all():  # if they have no order among themselves, that is a dependence of its own
             visible, is_stale = np.array([len(writes)]), np.zeros(1, bool)

@@ -17,6 +17,7 @@ from ptxgen.sim.events import Scope
 from ptxgen.verify.contention.contests import Contest, Readers, Unproved
 from ptxgen.verify.contention.footprints import in_cells
 from ptxgen.verify.contention.slices import Slice
+from ptxgen.verify.contention.stepping import can_explore
 from ptxgen.verify.contention.teams import slot_values, unique_rows
 from ptxgen.verify.contention.tickets import Tickets
 from ptxgen.verify.contention.trace import Trace, Visits
@@ -78,6 +79,7 @@ class Roles:
             not self.clocks.knows(self.clocks.gather(rows["executed"]), entries).any(),
             "some wait for others first",
         )
+        self._check_barriers()
         self._check_counter(accesses, batch.location, batch.rows["stamp"][-1:])
         self._check_past(accesses[~is_future], accesses[is_future], are_blocks=are_blocks)
 
@@ -101,6 +103,17 @@ class Roles:
             raise Unproved(
                 f"the threads that draw these tickets cannot stand in for each other: {otherwise}", self.op
             )
+
+    def _check_barriers(self) -> None:
+        """An arrival that the past makes, in some blocks only, must not count towards a later barrier."""
+        flow, future = self.visits.contest.flow, self.visits.contest.pcs
+        barriers = [op for op in flow.code if isinstance(op, Barrier)]
+        before = graph.reachable(flow.predecessors, [self.op.pc])
+        self._require(
+            all(op.pc in future or (op.pc in before and can_explore(op)) for op in barriers)
+            or future.isdisjoint(op.pc for op in barriers),
+            "they meet at barriers with threads that do not follow the draw",
+        )
 
     def _check_counter(self, accesses: Array, location: int, last: Array) -> None:
         """The draws must have the counter to themselves. What follows the last of them follows them all."""
@@ -143,5 +156,6 @@ class Roles:
             past = past[distinct(past["end"], past["has_many"].astype(np.int64))[0]]
             is_known = self.clocks.knows(self.clocks.common(self.visits.rows["view"]), past["end"])
             self._require(
-                (is_known & ~past["has_many"]).all(), "what came before matters, and is not the same for all"
+                (is_known & ~past["has_many"]).all() and not future["async_proxy"].any(),
+                "what came before matters, and is not the same for all",
             )

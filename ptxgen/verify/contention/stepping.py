@@ -40,12 +40,9 @@ _SPARE_STEPS = 200
 def can_explore(op: Op) -> bool:
     if isinstance(op, Barrier):
         return op.waits and op.count is None
-    is_plain_collective = orders_team(op)
-    return (
-        op.thread_local
-        or is_plain_collective
-        or isinstance(op, Exchange | Load | Store | Atomic | Fence | Invalidate)
-    )
+    if isinstance(op, Fence):  # the others leave records that a thread cannot be made to forget
+        return op.scope > Scope.WEAK and not op.event.for_shared
+    return op.thread_local or orders_team(op) or isinstance(op, Exchange | Load | Store | Atomic | Invalidate)
 
 
 def packed(words: list[Array]) -> Array:
@@ -63,7 +60,7 @@ class Stepper:
     """`accesses` are all that the worlds have made. Each party must always leave with the same `wanted`
     slots."""
 
-    compares_views = False  # whether it must also leave with the same clocks
+    compares_views = False  # whether it must also leave with the same clocks, and with a lock
 
     def __init__(
         self, teams: Teams, needs: Slice, readable: Readable, inner: InnerTickets | None = None
@@ -73,6 +70,7 @@ class Stepper:
         self.code, self.collectives = self.contest.flow.code, Collectives(teams, needs)
         self.accesses: list[Array] = [np.zeros(0, ACCESS)]
         self.reads_after: set[tuple[int, int]] = set()  # a class, and how many writes it made before a read
+        self.reads_shared = False  # besides what its own teams relay
         self._relays = {pc: column for column, pc in enumerate(sorted(self.contest.relays))}
         self._exits: dict[int, Array] = {}
         self._exit_of = np.full(len(teams.parties), -2)
@@ -132,6 +130,8 @@ class Stepper:
         is_private = op.pc not in self.needs.exact or op.pc in self._relays or isinstance(op, Load)
         if is_astray.any() and not (self.teams.is_block and is_private):
             raise NotAlike(self.teams.visits, Sharing.BLOCK)
+        if isinstance(op, Atomic) and spaces.is_local(locations).any():
+            raise Unproved("in some order of the contenders, perhaps, this is given local memory", op)
         if self.inner and op.pc in self.inner.pcs and spaces.is_local(locations).any():
             raise Unproved("this ticket is used along with another, and picks from a thread's own memory", op)
         if (spaces.is_local(locations) & ~parties["is_single"]).any():
@@ -139,11 +139,12 @@ class Stepper:
         return locations
 
     def options(self, worlds: Worlds, op: Access, rows: Array, locations: Array) -> tuple[Array, Array]:
-        parties = worlds.parties(rows)
-        if ((self.grid.spaces.owners(locations) >= 0) & (parties["block"] < 0)).any():
+        parties, is_shared = worlds.parties(rows), self.grid.spaces.owners(locations) >= 0
+        if (is_shared & (parties["block"] < 0)).any():
             raise NotAlike(self.teams.visits, Sharing.BLOCK)
         teams, made = (worlds.worlds[name][rows // worlds.width] for name in ("team", "writes"))
         self.reads_after.update(zip(teams.tolist(), made.tolist(), strict=True))
+        self.reads_shared |= bool(is_shared.any())
         return self.readable.options(op, locations, parties, worlds.lanes["view"][rows])
 
     def answer(
@@ -228,7 +229,7 @@ class Stepper:
             made["scope"], made["size"] = op.scope, op.size
         if values is not None:
             made["value"], made["is_exact"] = values, True
-            worlds.worlds["writes"][chosen[writes]] += op.pc not in self.contest.draws
+            np.add.at(worlds.worlds["writes"], chosen[writes], op.pc not in self.contest.draws)
         worlds.overwrite(rows[writes], locations[writes], length)
         if op.pc in self._relays and not (
             length <= VALUE_BYTES
@@ -245,8 +246,10 @@ class Stepper:
         parties, is_end = worlds.lanes["party"][rows], isinstance(op, Exit)
         columns = [worlds.registers[slot][rows] for slot in members(self.needs.wanted.get(op.pc, 0))]
         if self.compares_views:
-            lanes = worlds.lanes[rows]
-            columns += [lanes["view"], *lanes["pending"].T, worlds.worlds["won"][rows]]
+            lanes, won = worlds.lanes[rows], worlds.worlds["won"][rows]
+            columns += [lanes["view"], *lanes["pending"].T, won]
+            if not won.all():
+                raise Unproved("a thread can come here from a spin without taking its lock", op)
         state = np.stack([column.astype(np.int64) for column in (parties, *columns)], axis=1)
         pc = DONE if is_end else op.pc
         seen = self._exits.setdefault(pc, np.zeros((len(self._exit_of), state.shape[1]), np.int64))

@@ -80,6 +80,11 @@ class GiveUps:
         if times_out or alarms:
             self._next_events.append((op, next_events))
 
+    @property
+    def polls(self) -> list[Op]:
+        """Those at which some thread can give up."""
+        return [op for op, _ in self._next_events]
+
     def passed(self) -> None:
         threads, self._leaving = self._leaving, NOWHERE
         self._since[threads] = self._known(threads)

@@ -351,10 +351,10 @@ def test_a_slot_that_picks_from_local_memory_is_not_verified():
     assert verify("", 0, (3, 32, body))[0].verdict != "verified"
 
 
-def test_a_proxy_fence_that_one_ticket_skips_is_not_verified():
-    body = """uint32_t slot = atomicAdd(f, 1);
-        s[slot] = t;
-        if (t != 3 || slot != 20) asm volatile("fence.proxy.async;" ::: "memory");
+def test_a_store_that_one_ticket_makes_after_the_proxy_fence_is_not_verified():
+    body = """s[t] = t;
+        asm volatile("fence.proxy.async;" ::: "memory");
+        if (atomicAdd(f, 1) == 20 && t == 3) s[3] = 0;
         __syncthreads();
         if (t == 0) asm volatile(
           "cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 128;"
