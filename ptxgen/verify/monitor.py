@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ptxgen.arrays import groups
+from ptxgen.arrays import groups, is_uniform
 from ptxgen.backend import Array
 from ptxgen.sim import events
 from ptxgen.sim.api import (
@@ -88,6 +88,7 @@ class Monitor:
         self.proof = proof
         self.findings = Findings(options.waives)
         self.partial_shuffles: set[Op] = set()
+        self.partners: dict[Op, set[Op]] = {}  # copies of a shuffle or a vote that have met each other
         self._last_step: int | None = None
 
     def start(self, machine: Machine) -> None:
@@ -176,6 +177,7 @@ class Monitor:
                 self._fence(op, threads, event)
             case events.WarpSync():
                 self._warp_sync(grid, op, event)
+                self._meet(grid, lanes)
                 if isinstance(op, Exchange) and op.shuffle and len(lanes) < WARP * len(event.teams):
                     self.partial_shuffles.update(grid.program.code[pc] for pc, _ in groups(grid.at[lanes]))
                 self.trackers.exchange(grid, op, lanes, event.teams)
@@ -188,6 +190,7 @@ class Monitor:
             case events.Complete(events.NamedBarrier() as barrier):
                 for _, team in groups(lanes // grid.shape.stride) if self._schedule.unbounded_spins else ():
                     check_one_decides(grid, lanes[team])
+                self._meet(grid, lanes)
                 self.barriers.complete(grid, op, lanes, barrier)
                 whole = np.bincount(lanes // grid.shape.stride) == grid.shape.threads
                 self.races.pending.met(grid, np.flatnonzero(whole), self.ordering.now)
@@ -228,6 +231,12 @@ class Monitor:
                     self.accesses.finished(grid, op, block)
             case _:
                 raise NotImplementedError(event)  # an unchecked event would make a verdict wrong
+
+    def _meet(self, grid: Grid, lanes: Array) -> None:
+        if not is_uniform(pcs := grid.at[lanes]):
+            ops = {op for pc in np.unique(pcs).tolist() if (op := grid.program.code[pc]).writes}
+            for op in ops:
+                self.partners.setdefault(op, set()).update(ops)
 
     def _fence(self, op: Op, threads: Array, fence: events.Fence) -> None:
         stamps = self.ordering.tick(op, threads)

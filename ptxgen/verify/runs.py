@@ -118,7 +118,7 @@ def _review(run: Run, monitor: Monitor) -> None:
         for dependence in placed.dependences(monitor.partial_shuffles, is_argued=bool(monitor.proof)):
             monitor.dependences.add(dependence)
     run.flows = monitor.races.flows
-    for writer, readers in run.flows.items():  # a proof adds to them
+    for writer, readers in chain(run.flows.items(), monitor.partners.items()):  # a proof adds to the flows
         review.readers[writer] |= readers
     harmless = _filter_dependences(run, monitor, review.readers)
     _report_late(run, monitor.findings, [dependence.as_data for dependence in harmless])

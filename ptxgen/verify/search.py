@@ -201,6 +201,6 @@ class Search:
 
 def _obstacle(run: Run) -> Note | None:
     if run.unexplored:
-        message = "only control flow puts this write after the last one, so they could land in either order"
+        message = "no release and acquire put this after the last write, so they could land in either order"
         return Note(message, run.unexplored.place.span)
     return run.dependences[0][1] if run.dependences else None

@@ -189,8 +189,10 @@ class Chain:
                 values = self.rows["value"][depths]
             elif not forced and self.rows["atomic"][batch.start]:
                 values = values[1:]  # none of the batch: the end of the one before
+            if rivals := depths is None and batch.start > taken and not self.rows["atomic"][batch.start]:
+                values = values.repeat(len(batch), axis=0)  # equal stores need not release as much
             states = np.zeros(len(values), CANDIDATE)
-            states["value"], states["write"] = values, self.numbers[batch.start]
+            states["value"], states["write"] = values, self.numbers[part if rivals else batch.start]
             states["later"], states["partial"] = batch.start > taken, len(batch) > 1
             states["outdated"] = past[batch.stop :].any()
             if depths is None:

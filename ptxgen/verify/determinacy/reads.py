@@ -15,6 +15,7 @@ from ptxgen.verify.order.vector_clocks import TIME, actor_of
 from ptxgen.verify.report.explanations import Conflict
 from ptxgen.verify.report.findings import OrderFault, ScheduleDependence
 from ptxgen.verify.spin.alike import used_part
+from ptxgen.verify.spin.cas_loops import cas_loops
 from ptxgen.verify.spin.give_ups import GIVES_UP, can_time_out
 from ptxgen.verify.spin.iterations import Iteration, Outcomes
 from ptxgen.verify.spin.polls import Polls
@@ -30,6 +31,7 @@ _OVERWRITTEN = "the value that this poll waits for can be overwritten before it 
 _ACQUIRES_LESS = "which write ends this poll, and so what it synchronises with, depends on the schedule"
 _ATOMIC_ORDER_MATTERS = "what follows this atomic depends on the order in which threads reach it"
 WINNER_VARIES = "a `cas` that fails after this write could come first, and leave another value"
+_MAY_WRITE = "this `cas` fails, but could come first and write"
 _COMBINES_WORDS = "this poll computes with several words, which can hold too many combinations of values"
 
 
@@ -85,17 +87,22 @@ class ReadReview:
 
         The run has checked it as a write only where it could have come earlier.
         """
-        if self.iteration.expected is None:
+        if not self.iteration.is_failed_cas:
             return
-        wins = (self.found["value"] == self.iteration.expected[self.reads["row"]]).all(axis=1)
-        is_late = self.found["write"] > self.reads["newest"]
-        self._depends(MAY_SUCCEED, wins & is_late | self.unlisted[self.found["read"]])
-        beaten = self.rows[self.reads["newest"][wins]]
+        cas, writes = self.iteration.columns[0].op, [self.reads["newest"]]
+        if self.iteration.expected is not None:
+            wins = (self.found["value"] == self.iteration.expected[self.reads["row"]]).all(axis=1)
+            is_late = self.found["write"] > self.reads["newest"]
+            self._depends(MAY_SUCCEED, wins & is_late | self.unlisted[self.found["read"]])
+        else:  # a loop that can quit may try again on any other value
+            wins = self.is_other & cas_loops(self.flow)[cas].can_quit
+            writes.append(self.found["write"])
+        beaten = self.rows[np.unique(np.array(writes)[:, wins])]
         beaten = beaten[beaten["stamp"] != 0]  # nothing comes before the word's first value
         for time, at in groups(beaten["stamp"] & TIME):
             locations = set(beaten["location"][at].tolist())
-            op = self.history.ordering.op_of(time)
-            self.dependences.add(ScheduleDependence(op, WINNER_VARIES, self.flow, {}, True, locations))
+            for op, message in ((self.history.ordering.op_of(time), WINNER_VARIES), (cas, _MAY_WRITE)):
+                self.dependences.add(ScheduleDependence(op, message, self.flow, {}, True, {*locations}))
 
     def _replay_each(self) -> None:
         self._depends(_DIVERGES, self.unlisted[self.found["read"]])

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ptxgen.arrays import distinct
+from ptxgen.arrays import distinct, groups
 from ptxgen.backend import Array
 from ptxgen.bitsets import bits
 from ptxgen.sim.api import Flow, Op, flow_of
@@ -18,6 +18,7 @@ from ptxgen.verify.order.vector_clocks import TIME, actor_of
 from ptxgen.verify.order.write_history import EXECUTED
 from ptxgen.verify.report.explanations import Conflict
 from ptxgen.verify.report.findings import Dependences, OrderFault, ScheduleDependence
+from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.polls import Polls
 
 _ORDER_MATTERS = "what these writes leave in memory depends on their order"
@@ -38,6 +39,7 @@ class Review:
         self.stale_readers: set[Op] = set()
         candidates = Candidates(self.history, polls.iterations)
         polled_after = np.zeros(self.history.count, bool)
+        self._share_with_losers(polls.iterations)
         for iteration in polls.iterations:
             if is_timed:
                 self.machine.check_time()
@@ -66,6 +68,20 @@ class Review:
             writer = op_of(int(times[at]))
             self.readers[writer].add(review.iteration.columns[reads["column"][at]].op)
             self._check_defined(writer, op_of(int(seen[at])), reads["stamp"][at])
+
+    def _share_with_losers(self, iterations: list[Iteration]) -> None:
+        """Whatever reads a word could read what a `cas` that has failed there writes in another schedule."""
+        if not any(iteration.is_failed_cas for iteration in iterations):
+            return
+        readers, losers = (defaultdict[int, set[Op]](set) for _ in range(2))
+        for iteration in iterations:
+            bases = self.history.rows["base"][iteration.reads["newest"]]
+            for column, at in groups(iteration.reads["column"]):
+                for base in np.unique(bases[at]).tolist():
+                    (losers if iteration.is_failed_cas else readers)[base].add(iteration.columns[column].op)
+        for base, ops in losers.items():
+            for op in ops:
+                self.readers[op] |= readers[base]
 
     def _share_readers(self, chain: Chain) -> None:
         """Whatever reads one write of a batch can read any other in its place."""

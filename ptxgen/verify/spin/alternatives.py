@@ -7,15 +7,17 @@ import numpy as np
 
 from ptxgen.arrays import groups
 from ptxgen.backend import Array
-from ptxgen.sim.api import Compute, Flow, Op, flow_of
+from ptxgen.sim.api import Compute, Flow, Load, Op, Test, flow_of
 from ptxgen.verify.spin.iterations import Iteration
-from ptxgen.verify.spin.replay import Step, is_weak_load, only
+from ptxgen.verify.spin.replay import Step, only
 from ptxgen.verify.spin.separate_words import tests_words_separately
 
 # For one column, each row of the history that a lane would not reject: the lane's row, and that row.
 Acceptable = tuple[Array, Array]
 # Gives a read's rows, the writes that they could find, their values, and which of them they really found.
 Readable = Callable[[Iteration, Step], tuple[Array, Array, Array, Array]]
+
+_MAX_TESTS = 8
 
 
 class Alternatives:
@@ -40,25 +42,44 @@ class Alternatives:
         by_column = (passes & (self.columns == column) for column in range(len(self.iteration.columns)))
         return [(self.rows[at], self.writes[at]) for at in by_column]
 
-    def steps_as_if_failing_first(self) -> Iterator[Step]:
-        """The steps, and before each read that can fail, the weak loads that follow it even when it fails.
+    @functools.cached_property
+    def passes_on_failures(self) -> Array:
+        """The rows that can pass with some mbarriers incomplete, and one more read of an older value."""
+        iteration, passes = self.iteration, np.zeros(len(self.iteration.lanes), bool)
+        tests = [column for column, step in enumerate(iteration.columns) if isinstance(step.op, Test)]
+        if len(iteration.columns) < 2 or not iteration.region or tests_words_separately(iteration.region):
+            return passes
+        if len(tests) > _MAX_TESTS:
+            return ~passes
+        rows = self.rows[self.other]
+        values = iteration.replacing(rows, self.columns[self.other], self.values[self.other])
+        is_failing = np.arange(1, 1 << len(tests))[:, None] >> np.arange(len(tests)) & 1
+        variants = np.repeat(values[None], len(is_failing), axis=0)
+        variants[:, :, tests] *= (1 - is_failing).astype(np.uint64)[:, None, :, None]
+        rows = np.tile(rows, len(is_failing))
+        passes[rows[~iteration.replay(rows, np.concatenate(variants)).rejected]] = True
+        return passes
 
-        Those ran in the failed iterations too, before anything was acquired.
+    def steps_as_if_failing_first(self) -> Iterator[tuple[Step, bool]]:
+        """The steps, and before each read that can fail, the loads that follow it even when it fails.
+
+        Those ran in the failed iterations too, before anything was acquired. Each comes with a True.
         """
         columns, flow = self.iteration.columns, flow_of(self.iteration.grid.program)
         numbers = {id(step): number for number, step in enumerate(columns)}
-        weak = [
+        acquires = any(step.op.acquires for step in self.iteration.steps[:-1])
+        loads = [
             number
-            for number, step in enumerate(columns)
-            if is_weak_load(step.op) and step.op.in_wait_loop and _counts_on_failure(flow, step.op)
+            for number, step in enumerate(columns if acquires else ())
+            if isinstance(step.op, Load) and step.op.in_wait_loop and _counts_on_failure(flow, step.op)
         ]
         for step in self.iteration.steps:
-            if weak and (outcomes := self.outcomes) and (column := numbers.get(id(step))) is not None:
+            if loads and (outcomes := self.outcomes) and (column := numbers.get(id(step))) is not None:
                 fails = (outcomes.rejected | outcomes.hit_limit) & (self.columns[self.other] == column)
-                for later in (number for number in weak if number > column):
+                for later in (number for number in loads if number > column):
                     if len(rows := self.rows[self.other[fails & outcomes.early[:, later]]]):
-                        yield only(columns[later], np.isin(columns[later].rows, rows))
-            yield step
+                        yield only(columns[later], np.isin(columns[later].rows, rows)), True
+            yield step, False
 
     def unchecked_failures(self) -> Iterator[Step]:
         """After the poll: its strong loads that could find an older value in a failed iteration than now.

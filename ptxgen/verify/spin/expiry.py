@@ -63,7 +63,8 @@ class Expiring(Compute):
             return self.test.op.apply(*pair, *more)[0]
 
         nearest = [limit, limit + 1, limit - 1]
-        is_near = [True, limit + 1 > limit, limit - 1 < limit]  # a limit of all ones or 0 may mean none
+        number = limit.view(f"i{limit.itemsize}") if ".s" in self.text[4:] else limit
+        is_near = [True, number + 1 > number, number - 1 < number]  # the largest or least may mean no limit
         turns = [
             near & (outcome(value) != outcome(first)) for near, value in zip(is_near, nearest, strict=True)
         ]

@@ -77,6 +77,10 @@ class Iteration:
             self.keys[step.rows, column], self.values[step.rows, column] = step.keys, step.values
 
     @property
+    def is_failed_cas(self) -> bool:
+        return not self.region and any(isinstance(step.op, Atomic) for step in self.columns)
+
+    @property
     def nbytes(self) -> int:
         return self.reads.nbytes + 4 * self.values.nbytes + sum(r.nbytes for r in self.registers.values())
 
@@ -154,6 +158,9 @@ class _VariantReplay(Replay):
         # For each column, the widest read of its last value and the widest acquire since. The widest release.
         self.scopes, self.acquired = np.zeros((2, *self.keys.shape), np.int8)
         self.released = np.zeros(len(origins), np.int8)
+        self._strays = np.zeros(len(origins), bool)  # it reads a word with a narrower scope than the real one
+        # By their text, the fences that do more than that: whether each has run, and since the last access.
+        self._fences: dict[str, Array] = defaultdict(lambda: np.zeros((2, len(origins)), bool))
         self.early, self.has_read = np.zeros((2, *self.keys.shape), bool)
         self._last = np.zeros_like(values)
         self.contended: Array | None = None
@@ -194,6 +201,9 @@ class _VariantReplay(Replay):
             return np.zeros((len(rows), 2), np.uint64), np.zeros(len(rows), bool)
         columns, found = matches.argmax(axis=1), matches.any(axis=1)
         self.has_read[rows] |= matches
+        is_wider = [step.op.scope > op.scope for step in self.iteration.columns]
+        if any(is_wider):
+            self._strays[rows] |= found & ~(matches & np.logical_not(is_wider)).any(axis=1)
         self.early[rows] |= matches & ~self.rejected[rows, None]
         values, cells = self.values[rows, columns], (rows[found], columns[found])
         is_same, self._last[cells] = (self._last[cells] == values[found]).all(axis=1), values[found]
@@ -236,6 +246,11 @@ class _VariantReplay(Replay):
             self.acquired[rows] = np.maximum(
                 self.acquired[rows], (self.scopes[rows] > 0) * op.scope * op.acquires
             )
+            if op.event.is_sequential or not op.scope:
+                self._fences[op.text][:, rows] = True
+        else:
+            for has_run in self._fences.values():
+                has_run[1, rows] = False
         if isinstance(op, Fence) or step.words:
             self.released[rows] = np.maximum(self.released[rows], op.scope * op.releases)
         for part in (step.locations, *step.words) if step.words else ():
@@ -247,7 +262,9 @@ class _VariantReplay(Replay):
         stops = self.stops[variants]
         diverges = (stops != self.stops[originals]) | (stops == SPINS)
         diverges |= self.read_aside[variants] & ~self.rejected[variants]
-        diverges |= self.released[variants] < self.released[originals]
+        diverges |= self._strays[variants] | (self.released[variants] < self.released[originals])
+        for has_run in self._fences.values():
+            diverges |= (has_run[:, variants] < has_run[:, originals]).any(axis=0)
         for strength in (self.has_read, self.scopes, self.acquired):
             diverges |= (strength[variants] < strength[originals]).any(axis=1)
         stores = (self.stored[variants] != self.stored[originals]) & ~diverges

@@ -199,12 +199,15 @@ class Polls(StrongReads):
         acceptable = dict(zip(map(id, iteration.columns), enumerate(alternatives.acceptable()), strict=True))
         reads = []
         try:
-            for step in alternatives.steps_as_if_failing_first():
+            for step, has_failed in alternatives.steps_as_if_failing_first():
                 if isinstance(step.op, Test):
-                    matters = np.isin(step.rows, acceptable[id(step)][1][0])
+                    matters = (
+                        np.isin(step.rows, acceptable[id(step)][1][0])
+                        | alternatives.passes_on_failures[step.rows]
+                    )
                     lanes, done = iteration.lanes[step.rows], step.values[:, 0] != 0
                     self.test(iteration.grid, step.op, lanes, step.locations, done, matters)
-                elif step.op.polls:
+                elif step.op.polls and not has_failed:
                     reads.append(self._commit_read(iteration, *acceptable[id(step)], leaders))
                 else:
                     self._commit_plain(iteration.grid, step, iteration.lanes[step.rows])

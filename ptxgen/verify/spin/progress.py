@@ -6,6 +6,7 @@ from ptxgen.sim.api import flow_of
 from ptxgen.sim.events import Scope
 from ptxgen.verify.order.vector_clocks import TIME, actor_of
 from ptxgen.verify.order.write_history import History
+from ptxgen.verify.spin.cas_loops import cas_loops
 from ptxgen.verify.spin.regions import regions_of
 
 
@@ -18,9 +19,9 @@ def waits_across_clusters(history: History) -> bool:
     spins = {
         op
         for grid in ordering.machine.grids
-        for regions in [regions_of(flow_of(grid.program))]
+        for flow in [flow_of(grid.program)]
         for op in grid.program.code
-        if op.polls and not regions.is_update_loop(op) and (op.in_wait_loop or regions.leads_to_spin(op))
+        if op.polls and op not in cas_loops(flow) and regions_of(flow).leads_to_spin(op)
     }
     if not spins:
         return False

@@ -61,9 +61,17 @@ class Regions:
         return self._region(op, op.pc + 1) if feeds_poll and not self._retries(op) else None
 
     def leads_to_spin(self, op: Op) -> bool:
-        """Whether this is the first try of a wait, which the compiler has moved in front of its loop."""
-        region = self.at(op)
-        return region is not None and any(self.flow.code[pc].in_wait_loop for pc in region.pcs)
+        """Whether this read, or a copy of it, is repeated until another thread writes.
+
+        The compiler may have moved the first try in front of its loop, and the loop may do more than wait.
+        """
+        flow, region = self.flow, self.at(op)
+        if op.in_wait_loop or (region and any(flow.code[pc].in_wait_loop for pc in region.pcs)):
+            return True
+        loops = (pcs for pcs in flow.loops.values() if op.pc in pcs or (region and pcs & region.pcs))
+        return isinstance(op, Load) and any(
+            not any(flow.writes[pc] & bits(op.controls) for pc in pcs) for pcs in loops
+        )
 
     def is_update_loop(self, op: Op) -> bool:
         """Whether this is a `cas` that is retried with the value it found, as in an emulated `atomicMax`."""

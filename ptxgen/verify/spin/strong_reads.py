@@ -91,7 +91,8 @@ class StrongReads:
         if (older := oldest != reads["newest"]).any():
             self._check_written(iteration.grid, op, threads[older], oldest[older])
         if acceptable is None:
-            reads["taken"] = oldest * history.rows["settled"][oldest]
+            # A side read is made only in some schedules, so it acquires nothing.
+            reads["taken"] = oldest * history.rows["settled"][oldest] * (not iteration.is_aside)
         else:
             rows, writes = acceptable
             owners = step.rows if leaders is None else leaders

@@ -46,8 +46,9 @@ def _only_accumulate(grids: list[Grid]) -> bool:
 class StrongWrites:
     """`last_atomic` is each thread's latest row.
 
-    `unexplored` is a contended write that only control flow puts after the previous one. The memory model
-    lets the two land in the other order, which no interleaving shows.
+    `unexplored` is a contended write that only control flow, and the order of the writes to other words,
+    puts after the previous one. The memory model lets the two land in the other order, which no interleaving
+    shows.
     """
 
     def __init__(self, polls: Polls) -> None:
@@ -55,6 +56,9 @@ class StrongWrites:
         self.history, self.ordering = polls.history, polls.ordering
         self.last_atomic = np.zeros(self.ordering.threads, np.int64)
         self.unexplored: Access | None = None
+        self._turns: dict[
+            int, Array
+        ] = {}  # what has executed up to the last write or `cas` of each such word
         self._only_accumulates = _only_accumulate(self.ordering.machine.grids)
 
     def store(self, grid: Grid, op: Store, stamps: Array, starts: Array, words: list[Array]) -> None:
@@ -109,6 +113,8 @@ class StrongWrites:
     ) -> None:
         """A `cas` that fails is a read, but would have been a write if it had come in time."""
         if locations[0] in self.polls.contended:
+            stamps = self.ordering.tick(op, grid.first + lanes)
+            self._check_order(op, stamps, locations, self.polls.newest(op, locations))
             self.polls.read_chosen(grid, op, grid.first + lanes, locations, lambda writes: int(writes[-1]))
             return
         threads, loop = grid.first + lanes, cas_loops(flow_of(grid.program)).get(op)
@@ -141,4 +147,7 @@ class StrongWrites:
             & ~self.history.is_overwritable(threads, heads)
         ).any():
             self.unexplored = op
+        if (turn := self._turns.get(int(locations[0]))) is not None:
+            self.ordering.wait_for(threads, turn)
+        self._turns[int(locations[0])] = self.ordering.clocks.join(self.ordering.executed[threads], stamps)
         return True

@@ -47,6 +47,12 @@ CASES = {
         if (t < 2) out[t] = __shfl_sync(3, t, v * 4); {LATE}"""),
     "it picks a lane of a whole warp": (1, 96, "verified", f"""{LOOK}
         out[t] = __shfl_sync(~0u, t, v * 4); {LATE}"""),
+    "it is shuffled to a lane at another shuffle": (1, 96, "out-of-bounds", f"""{LOOK}
+        if (t == 0) out[1] = __shfl_sync(3, v, 0);
+        else if (t == 1) {{ __nanosleep(1); out[2 + __shfl_sync(3, 0, 0) * 9999] = 1; }} {LATE}"""),
+    "it is counted at another barrier": (1, 96, "out-of-bounds", f"""{LOOK}
+        if (t < 32) out[t] = __syncthreads_count(v);
+        else {{ __nanosleep(1); if (t == 64) SET(f, 1); out[t + __syncthreads_count(0) * 9999] = 1; }}"""),
     "wide exchanges differ in their high halves": (1, 2, "out-of-bounds|unknown", """
         asm volatile("{.reg .b128 a, b; mov.b128 a, {%1, %2}; atom.exch.b128 b, [%0], a;}"
                      :: "l"(x), "l"(1ull), "l"(1ull - t) : "memory");

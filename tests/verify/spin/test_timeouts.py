@@ -93,6 +93,9 @@ CASES = {
     "an early value leads to an endless loop": (2, 1, "deadlock", """
         if (b == 0) { RELEASE(f, 1); RELEASE(f, 2); return; }
         uint32_t v; while (!(v = ACQUIRE(f))) {} if (v == 1) for (;;) __nanosleep(9);"""),
+    "a count goes below zero": (2, 1, "data-race", f"""
+        {SEND} {ROLLED} for (int n = 100000; !ACQUIRE(f); n -= 7) if (n < 0) {{ *x = 2; return; }}
+        *out = *x;"""),
     "an error count": (2, 64, "verified", f"""
         {SEND} {wait("{ atomicAdd(f + 1, 1); return; }")} out[t] = x[t];"""),
     "a wait in each round": (2, 32, "verified", f"""
