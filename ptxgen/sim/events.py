@@ -143,13 +143,13 @@ class ClusterWait:
 
 
 class MBarrierUpdate(NamedTuple):
-    """`expect` gives the open phase more to wait for, and `complete` delivers bytes.
+    """`expect` gives the open phase more to wait for, and `complete` delivers bytes. `touch` counts 0 bytes.
 
     With `after`, the phase also waits for all the work of that kind that the lanes have started.
     """
 
     barrier: MBarrier
-    action: Literal["init", "inval", "arrive", "expect", "complete"]
+    action: Literal["init", "inval", "arrive", "expect", "complete", "touch"]
     after: Group | None = None
 
 

@@ -15,6 +15,7 @@ from ptxgen.sim.operands.decoding import Decoding, split_offset
 from ptxgen.sim.ops import (
     access,
     barriers,
+    cluster_barriers,
     cluster_launch,
     copies,
     matrices,
@@ -46,7 +47,6 @@ _WITHOUT_EFFECT = {
     "prefetch",
     "prefetchu",
     "applypriority",
-    "cp.async.bulk.prefetch",
     "cp.async.bulk.prefetch.tensor",
     "pmevent",
 }
@@ -252,8 +252,8 @@ _OPERATIONS: dict[str, Callable[[Decoding], Op]] = {
     **dict.fromkeys(
         ("bar", "bar.arrive", "bar.red", "barrier", "barrier.arrive", "barrier.red"), barriers.Barrier
     ),
-    "barrier.cluster.arrive": barriers.ClusterArrive,
-    "barrier.cluster.wait": barriers.ClusterWait,
+    "barrier.cluster.arrive": cluster_barriers.ClusterArrive,
+    "barrier.cluster.wait": cluster_barriers.ClusterWait,
     "bar.warp": warp.SyncWarp,
     "setmaxnreg.inc": setmaxnreg.SetRegisters,
     "setmaxnreg.dec": setmaxnreg.SetRegisters,
@@ -285,6 +285,7 @@ _OPERATIONS: dict[str, Callable[[Decoding], Op]] = {
     "cp.async.mbarrier.arrive": mbarrier.ArriveAfterCopies,
     "cp.async.bulk": copies.BulkCopy,
     "cp.reduce.async.bulk": copies.BulkCopy,
+    "cp.async.bulk.prefetch": copies.BulkPrefetch,
     "cp.async.bulk.commit_group": copies.commit_group,
     "cp.async.bulk.wait_group": copies.wait_group,
     "cp.async.bulk.tensor": tensor_copies.TensorCopy,

@@ -49,6 +49,17 @@ class Pointer:
         addresses = self.addresses(grid.registers, lanes)
         return grid.locate(op, lanes, self.space, addresses, size, align or size, self.base)
 
+    def locate_own(self, grid: Grid, op: Op, lanes: Array, size: int, align: int | None = None) -> Array:
+        """For an instruction that works only on the shared memory of its own block."""
+        locations = self.locate(grid, op, lanes, size, align)
+        if self.space != "shared":
+            astray = grid.spaces.owners(locations) != lanes // grid.shape.stride
+            if astray.any():
+                action = f"gives `{op.text}` {grid.spaces.describe(int(locations[astray][0]))}"
+                help = "give it an address in the shared memory of its own block"
+                raise grid.fault("out-of-bounds", action, op, lanes[astray], help)
+        return locations
+
 
 class Decoding:
     """Collects the operations of one instruction. An operand such as `!p` adds one that computes it."""

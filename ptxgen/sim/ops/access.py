@@ -201,10 +201,10 @@ class Fill(Op):
             raise grid.fault(
                 "invalid-copy", action, self, lanes, "pad the data, or store its tail another way"
             )
-        locations = self.pointer.locate(grid, self, lanes, size, self.unit)
-        if (astray := (grid.spaces.owners(locations) >= 0) == self.discards).any():
-            space = "global" if self.discards else "shared"
-            action = f"gives `{self.text}` an address outside {space} memory"
+        locate = self.pointer.locate if self.discards else self.pointer.locate_own
+        locations = locate(grid, self, lanes, size, self.unit)
+        if self.discards and (astray := grid.spaces.owners(locations) >= 0).any():
+            action = f"gives `{self.text}` an address outside global memory"
             raise grid.fault("out-of-bounds", action, self, lanes[astray], "use ordinary stores there")
         grid.report(self, lanes, events.Access(locations, size, writes=True, discards=self.discards))
         grid.memory.bytes[locations[:, None] + np.arange(size)] = self.byte

@@ -1,4 +1,4 @@
-"""Named barriers and cluster barriers."""
+"""Named barriers."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from ptxgen.arrays import groups, run_numbers, run_starts, unique
 from ptxgen.backend import Array
 from ptxgen.sim import events
-from ptxgen.sim.events import NamedBarrier, Scope
+from ptxgen.sim.events import NamedBarrier
 from ptxgen.sim.operands.decoding import Decoding
 from ptxgen.sim.ops.warp import ALIGNED_HELP, warp_bits
 from ptxgen.sim.state.grid import Grid, Op
@@ -17,6 +17,16 @@ from ptxgen.sizes import WARP
 
 BARRIERS = 16
 WHOLE_BLOCK = 0
+_SEVERAL_PLACES = "warps may meet at different `__syncthreads()` of a kernel"
+
+
+def take_whole_warps(grid: Grid, gathering: Array) -> Array:
+    """The lanes of the warps whose live lanes all have their flag set. Those flags are cleared."""
+    present = warp_bits(gathering)
+    complete = (present == warp_bits(grid.alive)) & (present != 0)
+    lanes = np.flatnonzero(gathering & np.repeat(complete, WARP)) if complete.any() else present[:0]
+    gathering[lanes] = False
+    return lanes
 
 
 class Barrier(Op):
@@ -56,8 +66,7 @@ class NamedBarriers:
         self._uses = np.zeros((BARRIERS, grid.shape.blocks), _USE)
         self._gathering, self._waiting, self._votes = np.zeros((3, grid.size), bool)
         self._requests = np.zeros(grid.size, np.int64)  # count * BARRIERS + id
-        barriers = [op for op in grid.program.code if isinstance(op, Barrier)]
-        self._reducing = [op.pc for op in barriers if op.reduction]
+        self._has_reductions = any(isinstance(op, Barrier) and op.reduction for op in grid.program.code)
 
     def arrive(self, op: Barrier, lanes: Array) -> None:
         grid = self.grid
@@ -100,12 +109,8 @@ class NamedBarriers:
         return counts
 
     def _admit_warps(self) -> None:
-        grid, present = self.grid, warp_bits(self._gathering)
-        complete = (present == warp_bits(grid.alive)) & (present != 0)
-        if not complete.any():
+        if not len(lanes := take_whole_warps(self.grid, self._gathering)):
             return
-        lanes = np.flatnonzero(self._gathering & np.repeat(complete, WARP))
-        self._gathering[lanes] = False
         self._check_uniform(lanes)
         for request, members in groups(self._requests[lanes]):
             arriving = lanes[members]
@@ -132,17 +137,21 @@ class NamedBarriers:
         fresh = uses["warps"][blocks] == 0
         uses["expected"][blocks[fresh]], uses["opener"][blocks[fresh]] = expected, grid.at[firsts[fresh]]
         self._check_count(barrier, expected, firsts)
+        if expected:  # a count that is given includes the warps that have exited, whichever comes first
+            uses["expected"][blocks] = expected
         room = self._warps_needed(barrier) - uses["warps"][blocks]
         fits = np.arange(len(leads)) - starts[owners] < room[owners]
         admitted = fits.repeat(np.diff(leads, append=len(lanes)))
         lanes, rest = lanes[admitted], lanes[~admitted]
         uses["warps"][blocks] += np.bincount(owners[fits], minlength=len(blocks))
-        if self._reducing:
-            self._check_reduction(number, lanes)
+        if self._has_reductions:
             np.add.at(uses["votes"], lanes[self._votes[lanes]] // grid.shape.stride, 1)
         for pc, members in groups(grid.at[lanes]):
             op, arriving = cast(Barrier, grid.program.code[pc]), lanes[members]
             present = unique(arriving // grid.shape.stride)
+            for opener in set(uses["opener"][present].tolist()) - {pc}:
+                joining = arriving[uses["opener"][arriving // grid.shape.stride] == opener]
+                self._check_meeting(cast(Barrier, grid.program.code[opener]), op, joining, number)
             grid.report(op, arriving, events.Arrive(NamedBarrier(present, number), op.waits, op.aligned))
             if op.waits:
                 self._waiting[arriving] = True
@@ -164,16 +173,18 @@ class NamedBarriers:
                 self.grid.program.code[uses["opener"][at]].place.notes(f"this arrival expects {counts[at]}"),
             )
 
-    def _check_reduction(self, number: int, lanes: Array) -> None:
-        grid = self.grid
-        openers = self._uses["opener"][number, lanes // grid.shape.stride]
-        mixed = np.isin(grid.at[lanes], self._reducing) != np.isin(openers, self._reducing)
-        for at in np.flatnonzero(mixed)[:1].tolist():
-            op, opener = self._op(lanes[at]), grid.program.code[openers[at]]
+    def _check_meeting(self, opener: Barrier, op: Barrier, lanes: Array, number: int) -> None:
+        """The lanes join a use of the barrier that began at another operation."""
+        grid, notes = self.grid, opener.place.notes("the others arrive here")
+        if op.reduction != opener.reduction:
             action = f"meets `{opener.text}` with `{op.text}` at barrier {number}"
-            help = "let all threads take part in the reduction, or give it a barrier of its own"
-            notes = opener.place.notes("the others arrive here")
-            raise grid.fault("invalid-barrier", action, op, lanes[at:], help, notes)
+            help = "let all threads take part in the same reduction, or give it a barrier of its own"
+            raise grid.fault("invalid-barrier", action, op, lanes, help, notes)
+        is_for_all = any(one.aligned and one.count is None for one in (op, opener))
+        if is_for_all and op.place != opener.place and not grid.machine.assume(_SEVERAL_PLACES):
+            action = f"executes `{op.text}` while other warps of its block are at another barrier instruction"
+            help = "use `barrier.sync`, which has no `.aligned`, where warps take different branches"
+            raise grid.fault("invalid-barrier", action, op, lanes, help, notes)
 
     def _warps_needed(self, barrier: NamedBarrier) -> Array:
         alive = self.grid.alive.reshape(self.grid.shape.blocks, -1)[barrier.blocks]
@@ -204,67 +215,3 @@ class NamedBarriers:
 
     def _op(self, lane: int) -> Barrier:
         return cast(Barrier, self.grid.program.code[self.grid.at[lane]])
-
-
-class ClusterArrive(Op):
-    scope = Scope.CLUSTER
-
-    def __init__(self, s: Decoding) -> None:
-        self.releases = s.releases
-
-    def run(self, grid: Grid, lanes: Array) -> bool:
-        grid.unit(ClusterBarriers).arrive(self, lanes)
-        return True
-
-
-class ClusterWait(Op):
-    def __init__(self, s: Decoding) -> None:
-        self.acquires = s.acquires
-
-    def run(self, grid: Grid, lanes: Array) -> bool:
-        grid.unit(ClusterBarriers).wait(self, lanes)
-        return False
-
-    def awaited(self, grid: Grid, lanes: Array) -> str:
-        return "for every thread of the cluster to arrive"
-
-
-class ClusterBarriers:
-    def __init__(self, grid: Grid) -> None:
-        self.grid = grid
-        self._arrived = np.zeros(grid.size, bool)  # in the phase that is open
-        self._passed = np.zeros(grid.size, bool)  # in a phase that is complete, but not yet waited for
-        self._waiting = np.zeros(grid.size, bool)
-
-    def arrive(self, op: ClusterArrive, lanes: Array) -> None:
-        grid = self.grid
-        if (again := self._arrived[lanes] | self._passed[lanes]).any():
-            action = "arrives at the cluster barrier twice without waiting in between"
-            raise grid.fault("invalid-barrier", action, op, lanes[again], "pair each arrival with a wait")
-        self._arrived[lanes] = True
-        grid.machine.changes += 1
-        grid.report(op, lanes, events.Arrive(events.ClusterBarrier()))
-        self.settle(op)
-
-    def wait(self, op: ClusterWait, lanes: Array) -> None:
-        self.grid.at[lanes] = op.pc
-        self._waiting[lanes] = True
-        self._release()
-
-    def settle(self, op: Op) -> None:
-        grid = self.grid
-        by_cluster = (-1, grid.shape.stride * grid.shape.cluster_size)
-        arrived, passed = self._arrived.reshape(by_cluster), self._passed.reshape(by_cluster)
-        complete = arrived.any(axis=1) & (arrived >= grid.alive.reshape(by_cluster)).all(axis=1)
-        for cluster in np.flatnonzero(complete).tolist():
-            passed[cluster], arrived[cluster] = arrived[cluster], False
-            lanes = cluster * by_cluster[1] + np.flatnonzero(passed[cluster])
-            grid.report(op, lanes, events.Complete(events.ClusterBarrier()))
-        self._release()
-
-    def _release(self) -> None:
-        grid, lanes = self.grid, np.flatnonzero(self._waiting & self._passed)
-        self._waiting[lanes] = self._passed[lanes] = False
-        for pc, members in groups(grid.at[lanes]):
-            grid.report(grid.program.code[pc], lanes[members], events.ClusterWait())
-            grid.resume(pc + 1, lanes[members])

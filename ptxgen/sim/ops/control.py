@@ -10,7 +10,8 @@ from ptxgen.arrays import groups
 from ptxgen.backend import Array
 from ptxgen.sim import events
 from ptxgen.sim.operands.compute import Compute
-from ptxgen.sim.ops.barriers import ClusterBarriers, NamedBarriers
+from ptxgen.sim.ops.barriers import NamedBarriers
+from ptxgen.sim.ops.cluster_barriers import ClusterBarriers
 from ptxgen.sim.ops.setmaxnreg import RegisterPools
 from ptxgen.sim.ops.warp import WarpSyncs
 from ptxgen.sim.state.grid import Grid, Op

@@ -10,7 +10,7 @@ from ptxgen.arrays import groups
 from ptxgen.backend import Array
 from ptxgen.ptx.syntax import Integer
 from ptxgen.sim import events, values
-from ptxgen.sim.events import BULK, CP_ASYNC, AsyncWork, Proxy, Ranges, Scope
+from ptxgen.sim.events import BULK, CP_ASYNC, AsyncWork, MBarrierUpdate, Proxy, Ranges, Scope
 from ptxgen.sim.operands.decoding import Decoding
 from ptxgen.sim.operands.literals import type_bytes
 from ptxgen.sim.ops.access import OPERATORS
@@ -21,6 +21,7 @@ from ptxgen.sizes import WARP
 
 BULK_ALIGNMENT = 16
 _EQUAL_STORES = "lanes of a warp that start the same bulk store leave its data, whatever their order"
+_TO_OWN_BLOCK = "a copy or a reduction between the blocks of a cluster may go to its own block too"
 
 
 def immediate(s: Decoding, role: str | int) -> int:
@@ -138,6 +139,9 @@ class Delivery(BarrierOp):
             signalled = (blocks[-1] + shift // stride) & ~int(self.in_pairs) | blocks[0] & self.in_pairs
             at = None if signal is None else int(signal[0]) + (signalled - blocks[0]) * stride
             barrier = None if at is None else self.find(grid, lane, at)
+            if barrier and not size:  # no phase waits for it
+                grid.report(self, lane, MBarrierUpdate(barrier, "touch"))
+                continue
             writes = [Ranges(lane.repeat(len(targets)), targets + shift, size)]
             work = AsyncWork(self.proxy, reads, writes, barrier or BULK, scope, element, tensor_map)
             grid.report(self, lane, work)
@@ -149,6 +153,14 @@ class Delivery(BarrierOp):
             if barrier:
                 self.count_bytes(grid, barrier, -data.size)
                 self.complete_if_due(grid, lane, barrier)
+
+    def check_remote(self, grid: Grid, lane: Array, target: Array) -> None:
+        """The manual lets only `st.async` go to its own block, and only within a cluster."""
+        is_own = grid.spaces.owners(target)[0] == lane[0] // grid.shape.stride
+        if is_own and not (grid.shape.cluster_size > 1 and grid.machine.assume(_TO_OWN_BLOCK)):
+            action = f"gives `{self.text}` a destination in its own block"
+            help = "it works only between two blocks of a cluster: use ordinary accesses for this one"
+            raise grid.fault("invalid-copy", action, self, lane, help)
 
     def _repeats(self, grid: Grid, lane: int, data: Array, targets: Array, reads: list[Ranges]) -> bool:
         """Whether another lane of the warp has just made this very store, as in CUTLASS's epilogues."""
@@ -190,17 +202,37 @@ class BulkCopy(Delivery):
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         for lane in lanes.reshape(-1, 1):
-            size = int(grid.registers[self.size][lane[0]])
-            if size % BULK_ALIGNMENT:
-                action = f"starts a bulk copy of {size} bytes, which is not a multiple of {BULK_ALIGNMENT}"
-                raise grid.fault(
-                    "invalid-copy", action, self, lane, "pad the data, or copy its tail another way"
-                )
+            size = _bulk_size(grid, self, lane, self.size)
             source = self.source.locate(grid, self, lane, size, BULK_ALIGNMENT)
             target = self.target.locate(grid, self, lane, size, BULK_ALIGNMENT if size else 1)
+            if self.source.space != "global":
+                self.check_remote(grid, lane, target)
             data = grid.memory.pieces(size)[source]
             self.deliver(grid, lane, data, target, [Ranges(lane, source, size)], self.reduction)
         return True
+
+
+class BulkPrefetch(Op):
+    """`cp.async.bulk.prefetch` is only a hint, but its operands must suit a bulk copy."""
+
+    def __init__(self, s: Decoding) -> None:
+        self.source, self.size = s.pointer("source"), s.control("size")
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        _bulk_size(grid, self, lanes, self.size)
+        if (odd := self.source.addresses(grid.registers, lanes) % BULK_ALIGNMENT != 0).any():
+            action = f"gives `{self.text}` an address that is not a multiple of {BULK_ALIGNMENT} bytes"
+            raise grid.fault("misaligned-access", action, self, lanes[odd], "round the address down")
+        return True
+
+
+def _bulk_size(grid: Grid, op: Op, lanes: Array, slot: int) -> int:
+    """Checks those of all the lanes, and gives the first."""
+    sizes = grid.registers[slot][lanes]
+    if np.count_nonzero(odd := sizes % BULK_ALIGNMENT != 0):
+        action = f"starts a bulk copy of {sizes[odd][0]} bytes, which is not a multiple of {BULK_ALIGNMENT}"
+        raise grid.fault("invalid-copy", action, op, lanes[odd], "pad the data, or copy its tail another way")
+    return int(sizes[0])
 
 
 class AsyncStore(Delivery):
@@ -219,6 +251,8 @@ class AsyncStore(Delivery):
         for lane in lanes.reshape(-1, 1):
             data = np.concatenate([grid.registers[slot][lane] for slot in self.words]).view(np.uint8)
             target = self.target.locate(grid, self, lane, len(data), min(len(data), BULK_ALIGNMENT))
+            if self.reduction or grid.shape.cluster_size == 1:
+                self.check_remote(grid, lane, target)
             self.deliver(grid, lane, data[None], target, [], self.reduction)
         return True
 

@@ -50,7 +50,7 @@ class Matrix(MatrixOp):
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         holders = lanes[lanes % WARP < 8 * self.count]
-        return _move(grid, self, lanes, holders, self.pointer.locate(grid, self, holders, PIECE), PIECE)
+        return _move(grid, self, lanes, holders, self.pointer.locate_own(grid, self, holders, PIECE), PIECE)
 
     def stored(self, inputs: list[Array]) -> Array:
         words = np.stack([fragment.reshape(-1, WARP) for fragment in inputs], axis=1)
@@ -101,6 +101,10 @@ class WarpMatrix(MatrixOp):
         locations = grid.locate(
             self, movers, self.pointer.space, addresses.ravel(), self.size, self.size, self.pointer.base
         )
+        if (local := grid.spaces.is_local(locations)).any():
+            action = f"gives `{self.text}` an address in local memory"
+            help = "keep the matrix in shared or global memory"
+            raise grid.fault("out-of-bounds", action, self, movers[local], help)
         return _move(grid, self, lanes, movers, locations, self.size)
 
     def stored(self, inputs: list[Array]) -> Array:

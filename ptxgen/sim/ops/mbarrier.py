@@ -8,6 +8,7 @@ import numpy as np
 from ptxgen.arrays import groups
 from ptxgen.backend import Array
 from ptxgen.diagnostics import Note
+from ptxgen.ptx.syntax import Name
 from ptxgen.sim.events import (
     CP_ASYNC,
     MBARRIER_BYTES,
@@ -22,8 +23,11 @@ from ptxgen.sim.state.grid import Grid, Op
 from ptxgen.sim.state.slots import Registers
 
 LIMIT = (1 << 20) - 1
-# The state that an arrival returns holds the parity of its phase in bit 0, and the pending count from here.
-PENDING_SHIFT = 32
+# The state that an arrival returns holds the low bits of the mbarrier's location, the pending count from
+# here on, and the parity of the phase. So neither a parity nor another mbarrier's state can pass for it.
+PENDING_SHIFT = 33
+_PARITY_SHIFT, _LOCATION = 32, (1 << 32) - 1
+_ALL_DROP = "the last arrival may drop out of an mbarrier too, as `cuda::barrier` lets it"
 COUNT_HELP = "make the count of `mbarrier.init` equal each phase's arrivals, and `expect_tx` its bytes"
 INIT_HELP = (
     "initialise it in one thread, and pass a block barrier (across blocks, a cluster barrier) before any use"
@@ -36,7 +40,9 @@ def _transactions(grid: Grid) -> dict[MBarrier, Counter[Op]]:
 
 
 class BarrierOp(Op):
-    """An operation that names an mbarrier."""
+    """An operation that names an mbarrier. Unless it `reaches_peers`, that must be its own block's."""
+
+    reaches_peers = True
 
     def __init__(self, s: Decoding) -> None:
         self.barrier = s.pointer("mbarrier")
@@ -48,6 +54,13 @@ class BarrierOp(Op):
         if np.count_nonzero(outside := (locations - shared.location).view(np.uint64) >= shared.size):
             action = "uses an mbarrier that is not in shared memory"
             raise grid.fault("invalid-barrier", action, self, lanes[outside], "declare it `__shared__`")
+        if (
+            not self.reaches_peers
+            and (far := grid.spaces.owners(locations) != lanes // grid.shape.stride).any()
+        ):
+            action = f"gives `{self.text}` an mbarrier of another block"
+            help = "another block can only count bytes there, or arrive with `_` for the state"
+            raise grid.fault("invalid-barrier", action, self, lanes[far], help)
         return locations
 
     def find(self, grid: Grid, lanes: Array, location: int) -> MBarrier:
@@ -84,6 +97,8 @@ class BarrierOp(Op):
 
 
 class Init(BarrierOp):
+    reaches_peers = False
+
     def __init__(self, s: Decoding) -> None:
         super().__init__(s)
         self.count = s.control("count")
@@ -100,6 +115,8 @@ class Init(BarrierOp):
 
 
 class Invalidate(BarrierOp):
+    reaches_peers = False
+
     def run(self, grid: Grid, lanes: Array) -> bool:
         for barrier, members in self.barriers(grid, lanes):
             grid.report(self, members, MBarrierUpdate(barrier, "inval"))
@@ -114,8 +131,9 @@ class Arrive(BarrierOp):
     def __init__(self, s: Decoding) -> None:
         super().__init__(s)
         self.count, self.bytes = s.optional_control("count"), s.optional_control("bytes")
-        self.state = s.result(s.operand("state"), "b64") if s.find("state") else None
+        self.state = s.result(state, "b64") if (state := s.find("state")) else None
         self.drops, self.must_not_complete = s.effects.name.endswith("drop"), s.has("noComplete")
+        self.reaches_peers = not (self.must_not_complete or (isinstance(state, Name) and state.text != "_"))
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         for barrier, members in self.barriers(grid, lanes):
@@ -141,9 +159,13 @@ class Arrive(BarrierOp):
         self.count_bytes(grid, barrier, int(self.amounts(grid, lanes, self.bytes, least=0).sum()))
         if self.state is not None:
             pending = barrier.pending - (totals - counts)[:room] if self.must_not_complete else 0
-            grid.registers[self.state][lanes] = pending << PENDING_SHIFT | barrier.phase & 1
+            state = (barrier.phase & 1) << _PARITY_SHIFT | barrier.location & _LOCATION
+            grid.registers[self.state][lanes] = pending << PENDING_SHIFT | state
         barrier.pending -= total
         barrier.expected -= total * self.drops
+        if not barrier.expected and not grid.machine.assume(_ALL_DROP):
+            action = f"leaves {barrier.name} with no arrival to expect"
+            raise grid.fault("invalid-barrier", action, self, lanes[-1:], "let the last one arrive, not drop")
         self.complete_if_due(grid, lanes, barrier)
         return room
 
@@ -155,7 +177,7 @@ class ArriveAfterCopies(Arrive):
 
     def __init__(self, s: Decoding) -> None:
         super().__init__(s)
-        self.arrives = s.has("noinc")
+        self.arrives, self.reaches_peers = s.has("noinc"), False
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         if self.arrives:
@@ -174,9 +196,11 @@ class Transact(BarrierOp):
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         for barrier, members in self.barriers(grid, lanes):
-            grid.report(self, members, MBarrierUpdate(barrier, "expect" if self.sign > 0 else "complete"))
-            total = int(self.amounts(grid, members, self.bytes, least=0).sum())
-            self.count_bytes(grid, barrier, self.sign * total)
+            amounts = self.amounts(grid, members, self.bytes, least=0)
+            update = MBarrierUpdate(barrier, "expect" if self.sign > 0 else "complete")
+            for counts, at in groups(np.sign(amounts)):
+                grid.report(self, members[at], update if counts else MBarrierUpdate(barrier, "touch"))
+            self.count_bytes(grid, barrier, self.sign * int(amounts.sum()))
             self.complete_if_due(grid, members, barrier)
         return True
 
@@ -196,12 +220,21 @@ class Test(BarrierOp):
     def polls(self) -> bool:
         return True
 
+    def parities(self, registers: Registers, rows: Array) -> Array:
+        return registers[self.phase][rows].astype(np.int64) >> _PARITY_SHIFT * (not self.by_parity) & 1
+
     def is_done(self, grid: Grid, registers: Registers, rows: Array, lanes: Array, locations: Array) -> Array:
         """`rows` say where in `registers` the lanes are."""
         phases = np.empty(len(lanes), np.uint8)
         for location, members in groups(locations):
             phases[members] = self.find(grid, lanes[members], location).phase & 1
-        done: Array = registers[self.phase][rows] & 1 != phases
+        if not self.by_parity:
+            foreign = (registers[self.phase][rows].view(np.int64) ^ locations) & _LOCATION != 0
+            if foreign.any():
+                action = f"gives `{self.text}` a state that no arrival at this mbarrier has returned"
+                help = "pass the result of `mbarrier.arrive`, or add `.parity` to wait by a phase's parity"
+                raise grid.fault("invalid-barrier", action, self, lanes[foreign], help)
+        done: Array = self.parities(registers, rows) != phases
         return done
 
     def run(self, grid: Grid, lanes: Array) -> bool:

@@ -148,7 +148,7 @@ class _Allocate(_Request):
 
     def grant(self, grid: Grid, block: int, warp: Array, count: int) -> None:
         memory, lane = grid.unit(TensorMemory), warp[:1]
-        start, location = memory.room(block, count) or 0, self.target.locate(grid, self, lane, 4)
+        start, location = memory.room(block, count) or 0, self.target.locate_own(grid, self, lane, 4)
         memory.held[block][start], memory.latest[block] = (count, self, lane), (count, self)
         memory.words[block, :, start : start + count] = POISON * 0x01010101
         grid.report(self, lane, events.Access(location, 4, writes=True))

@@ -14,7 +14,7 @@ from ptxgen.verify.memory.footprints import RECORDING
 from ptxgen.verify.memory.judge import Judge, is_load
 from ptxgen.verify.memory.late_loads import LateLoads
 from ptxgen.verify.memory.pending import Batch
-from ptxgen.verify.memory.races import Races
+from ptxgen.verify.memory.races import ANY_SCOPE_FREES, Races
 from ptxgen.verify.memory.unwritten import UnwrittenReads
 from ptxgen.verify.order.access_kinds import Kind
 from ptxgen.verify.order.launch_order import LaunchOrder
@@ -22,7 +22,9 @@ from ptxgen.verify.order.vector_clocks import actor_of, stamp
 from ptxgen.verify.report.findings import OrderFault
 from ptxgen.verify.values.tracker import Transfer
 
-_EXIT_HELP = "keep the block alive until then: wait for its copies, and end with a cluster barrier"
+_EXIT_HELP = (
+    "keep the block alive until then: wait for its copies, and end with a cluster barrier that releases"
+)
 
 
 def kind_of(op: Access, *, writes: bool) -> Kind:
@@ -50,8 +52,9 @@ class Accesses:
             footprints.start(self.ordering)
         self._footprints = footprints
         self._mbarriers: dict[Grid, Array] = {}  # the sorted locations of the valid ones
-        # For each block's shared memory, the last access of each copy or other block's thread.
-        self._remote_users: dict[tuple[Grid, int], dict[int, int]] = defaultdict(dict)
+        # For each block's shared memory, the last access of each copy or other block's thread. Those that
+        # are plain loads and stores are kept apart.
+        self._remote_users: dict[tuple[Grid, int, bool], dict[int, int]] = defaultdict(dict)
 
     def of(self, grid: Grid, op: Access, stamps: Array, locations: Array, *, writes: bool) -> None:
         """The whole of a load, a store or an atomic."""
@@ -101,13 +104,22 @@ class Accesses:
             self.judge.race(_transfer(op, batch, reads=False), batch, pairs)
 
     def finished(self, grid: Grid, op: Op, block: int) -> None:
-        """A block's shared memory ends with its last thread."""
-        if not (users := self._remote_users.pop((grid, block), None)):
-            return
-        ordering, stamps = self.ordering, np.array(list(users.values()))
+        """A block's shared memory ends with its last thread.
+
+        A plain access is complete only once its thread has released it. Of the others, a wait tells enough.
+        """
+        for is_plain in (False, True):
+            if users := self._remote_users.pop((grid, block, is_plain), None):
+                self._check_complete(grid, op, block, np.array(list(users.values())), is_plain=is_plain)
+
+    def _check_complete(self, grid: Grid, op: Op, block: int, stamps: Array, *, is_plain: bool) -> None:
+        ordering, clocks = self.ordering, self.ordering.clocks
         threads = grid.first + block * grid.shape.stride + np.arange(grid.shape.threads)
-        known = ordering.clocks.gather(ordering.happened[threads], ordering.executed[threads])
-        for event in stamps[~ordering.clocks.knows(known, stamps)][:1].tolist():
+        seen = ordering.unacquired[:, threads].ravel() if is_plain else ordering.executed[threads]
+        stamps = stamps[~clocks.knows(clocks.gather(ordering.happened[threads], seen), stamps)]
+        if len(stamps) and grid.machine.assume(ANY_SCOPE_FREES):
+            stamps = stamps[~clocks.knows(clocks.gather(self.races.freed[threads]), stamps)]
+        for event in stamps[:1].tolist():
             use, user = ordering.op_of(event), ordering.thread_of(event)
             raise OrderFault(
                 "early-exit",
@@ -149,7 +161,7 @@ class Accesses:
                 raise grid.fault(
                     "early-exit", action, op, lanes, _EXIT_HELP, [Note("nothing made that block wait")]
                 )
-            self._remote_users[grid, block].update(
+            self._remote_users[grid, block, not (batch.kind.is_copy or batch.kind.scope)].update(
                 zip(actor_of(stamps).tolist(), stamps.tolist(), strict=True)
             )
             if grid.shape.cluster_size > 1:

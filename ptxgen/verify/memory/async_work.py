@@ -26,6 +26,7 @@ from ptxgen.verify.order.happens_before import Stream
 from ptxgen.verify.order.vector_clocks import TIME, actor_of, stamp
 
 _READ_BEFORE = "a `wgmma` that is complete frees the shared memory that its four warps read before it"
+_COMMIT_PASSES_ON = "`tcgen05.commit` passes on what its thread has waited for"
 # Being strong, these do not race with each other, nor take the place of the store that they repeat.
 _REPEAT = Kind(True, Scope.GPU, is_copy=True, async_proxy=True)
 
@@ -76,12 +77,16 @@ class AsyncAccesses:
         if group and group.threads == WARPGROUP:
             own = stamp(threads, ordering.now)
             self._executed[group].open[threads] = ordering.clocks.gather(ordering.executed[threads], own)
+        if work.repeats and self._has_new_source(work):
+            work = work._replace(repeats=False)
         if work.registers:
             self.registers.start(grid, op, threads - grid.first, work.registers)
         for kind, (lanes, starts, size) in _parts(grid, threads - grid.first, work, group):
             users = grid.first + lanes
             stamps = self._issue(group, threads, users, kind) if group else np.full(len(lanes), phase)
             batch = Batch(grid, kind, users, stamps, starts, size)
+            if kind.role == "accumulator":
+                self.tensor_memory.accumulate(batch)
             self.accesses.check(op, batch, reads=not kind.writes or bool(work.element or work.accumulates))
             if kind.role == "map":
                 self.tensor_maps.use(op, batch)
@@ -93,8 +98,10 @@ class AsyncAccesses:
         happened = [self._stream(group, writes=True).until(threads, self.ordering.now)]
         if group.work != "mma":
             return happened, []
-        # A product cannot end before what it has waited for, so the arrival is a release.
-        happened += [self.ordering.happened[threads], stamp(threads, self.ordering.now)]
+        # A product cannot end before what it has waited for. But the arrival is no release of the thread's
+        # own writes, unless a proxy fence has completed them.
+        self.ordering.machine.assumptions[_COMMIT_PASSES_ON] = None
+        happened += [self.ordering.happened[threads], self.accesses.races.proxy_fences.latest[threads]]
         return happened, [self.tensor_memory.streams[group].until(threads, self.ordering.now)]
 
     def commit(self, op: Op, threads: Array, group: Group) -> None:
@@ -117,6 +124,14 @@ class AsyncAccesses:
         if group.threads == WARPGROUP:  # a product cannot end before all its threads have started it
             self.ordering.wait_for(threads, self._executed[group].latest_complete(threads, wait.pending))
             self.registers.complete(grid, threads - grid.first, times)
+
+    def _has_new_source(self, work: AsyncWork) -> bool:
+        """Whether that was written after the store which the work seems to repeat, so data can differ."""
+        read, written = (
+            (self.accesses.races.last_writes(starts, size) & TIME).max(initial=0) if size else 0
+            for _, starts, size in (work.reads[0], work.writes[0])
+        )
+        return bool(read > written)
 
     def _new_commits(self) -> Commits:
         """No wait can ask about a group before those that the most lenient one leaves pending."""

@@ -32,7 +32,7 @@ class Batch(NamedTuple):
     stamps: Array
     locations: Array
     length: int
-    lands: bool = True  # false for writes that only another schedule makes
+    lands: bool = True  # false for writes that only another schedule makes, and for uses of an mbarrier
 
 
 class Extent(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from ptxgen.arrays import distinct, groups, unique
 from ptxgen.backend import Array
-from ptxgen.sim.api import Init, Op
+from ptxgen.sim.api import Access, Grid, Init, Op
 from ptxgen.sim.events import CP_ASYNC, Fence, Scope
 from ptxgen.verify.memory.pending import Batch, Extent, Pending, extent_of
 from ptxgen.verify.memory.shadow import Shadow
@@ -26,7 +26,7 @@ from ptxgen.verify.report.findings import OrderFault
 _WEAK_READ, _WEAK_WRITE = Kind(writes=False), Kind(writes=True)
 _COPIED_OPERAND = "a matrix product needs no proxy fence after `cp.async` has copied its operands"
 _ALLOCATION = "the word that `tcgen05.alloc` has written needs no proxy fence before it is reused"
-_ANY_SCOPE_FREES = "an mbarrier arrival of any scope frees shared memory for another block's bulk copy"
+ANY_SCOPE_FREES = "an mbarrier arrival of any scope frees shared memory for another block's bulk copy or exit"
 
 
 class Pairs(NamedTuple):
@@ -66,6 +66,10 @@ class Races:
         self.pending = Pending()
         self._shadow = Shadow(history.memory.top)
         self._init_fences = np.zeros(self.ordering.threads, np.int64)
+        # An access may stand in for another thread's earlier one only if whatever is morally strong with it
+        # is so with that one too. A narrow scope can hold the one thread and not the other.
+        has_narrow = any(map(_has_narrow_scopes, self.ordering.machine.grids))
+        self._standing_in = (Scope.WEAK,) if has_narrow else (Scope.WEAK, Scope.GPU)
 
     @property
     def nbytes(self) -> int:
@@ -91,6 +95,11 @@ class Races:
         for time in unique(writers.ravel() & TIME).tolist():
             self.flows[self.ordering.op_of(time)].add(reader)
         return writers
+
+    def forget_value(self, location: int, length: int) -> None:
+        """These bytes count as unwritten from now on."""
+        cells = self._shadow.cells(np.array([location]), length)
+        self._shadow.writers[cells] = 0
 
     def unwritten(self, length: int) -> Array:
         """Which of the first `length` bytes of memory the run has not written."""
@@ -189,9 +198,10 @@ class Races:
         accesses.keeps_all |= keeps
         replaces: Array | np.bool = np.False_
         if not keeps and np.count_nonzero(old):
-            # An access of narrow scope cannot stand in for another thread's, whose scope holds other threads.
             replaces = actor_of(old) == actor_of(stamps)
-            if kind.scope in (Scope.WEAK, Scope.GPU) and np.count_nonzero(replaces) < len(old):
+            if kind.role == "map":  # an mbarrier counts several threads' loads, but a bulk group only one's
+                replaces &= all(self.ordering.thread_of(event) == threads[0] for event in set(old.tolist()))
+            if (kind.scope in self._standing_in or kind.on_barrier) and np.count_nonzero(replaces) < len(old):
                 replaces |= self.ordering.sees(threads, old)
         beaten = accesses.add(cells, stamps, replaces)
         if np.count_nonzero(beaten) and kind.may_race_with(kind):
@@ -210,7 +220,7 @@ class Races:
         if len(racing):
             owners = batch.grid.spaces.owners(locations[racing])
             racing = racing[~self.restricted.order(batch.grid, owners, earlier[racing], threads[racing])]
-        if len(racing) and self._refills(batch, other) and batch.grid.machine.assume(_ANY_SCOPE_FREES):
+        if len(racing) and self._refills(batch, other) and batch.grid.machine.assume(ANY_SCOPE_FREES):
             racing = racing[~self.ordering.clocks.knows(self.freed[threads[racing]], earlier[racing])]
         for excuse in self.excuses:
             if len(racing):
@@ -274,3 +284,10 @@ class Races:
             if all(self.explanations.completions[copy] == CP_ASYNC for copy in copies):
                 return bare[:0] if batch.grid.machine.assume(_COPIED_OPERAND) else bare
         return bare
+
+
+def _has_narrow_scopes(grid: Grid) -> bool:
+    """Whether a strong access can go to memory that threads outside its scope can reach."""
+    private = "shared" if grid.shape.cluster_size == 1 else None
+    accesses = (op for op in grid.program.code if isinstance(op, Access) and op.pointer.space != private)
+    return any(Scope.WEAK < op.scope < Scope.GPU for op in accesses)

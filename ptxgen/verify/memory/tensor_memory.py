@@ -25,7 +25,7 @@ _STORES_IN_ORDER = (
     "`tcgen05.st` comes after its warp's earlier stores, and the loads that it is computed from"
 )
 _PRODUCTS_IN_ORDER = (
-    "`tcgen05.mma` and `tcgen05.cp` do not overwrite an operand before the earlier ones use it"
+    "a warp's `tcgen05.mma` and `tcgen05.cp` use tensor memory in their order, whatever their shapes"
 )
 
 
@@ -38,6 +38,16 @@ class TensorMemoryOrder:
         self._complete, self._after = np.zeros((2, ordering.threads), np.int64)
         self._fenced = Stream(ordering)
         self._started = Stream(ordering)  # likewise for products and copies, complete or not
+        # For each warp, the start and the end of its products' results; and the warps whose results overlap.
+        self._results: dict[int, set[tuple[int, int]]] = defaultdict(set)
+        self._reshaping: set[int] = set()
+
+    def accumulate(self, batch: Batch) -> None:
+        warp, start = int(batch.threads[0]) // WARP, int(batch.locations[0])
+        if (result := (start, start + batch.length)) not in (results := self._results[warp]):
+            if any(low < result[1] and start < high for low, high in results):
+                self._reshaping.add(warp)
+            results.add(result)
 
     def complete(self, group: Group, threads: Array, owners: Array, times: Array) -> None:
         self.ordering.wait_for(threads, self.streams[group].until(owners, times))
@@ -94,11 +104,11 @@ class TensorMemoryOrder:
             )
             follows = other.writes or computed_from(flow, flow.writes[first.pc]) & flow.reads[then.pc]
             return bool(is_own and kind.writes and follows and assume(_STORES_IN_ORDER))
-        if not {kind.role, other.role} <= {"accumulator", "operand"}:
+        if not {kind.role, other.role} <= {"accumulator", "operand"} or issuer // WARP != team[0] // WARP:
             return False
         if not (is_own or self._is_fenced(team, self._started.until(np.array([issuer]), event & TIME))):
             return False
         if other.role == "accumulator":
-            return kind.role == "accumulator"
-        is_copy = kind.role == "operand" and kind.writes
-        return (other.writes and not is_copy) or assume(_PRODUCTS_IN_ORDER)
+            is_alike = issuer // WARP not in self._reshaping
+            return kind.role == "accumulator" and (is_alike or assume(_PRODUCTS_IN_ORDER))
+        return not (other.writes and kind.writes) or assume(_PRODUCTS_IN_ORDER)

@@ -22,6 +22,7 @@ class ProxyFences:
     def __init__(self, ordering: Ordering) -> None:
         self.ordering, self.clocks = ordering, ordering.clocks
         self.keeps_all = self.has_missed = False
+        self.latest = np.zeros(ordering.threads, np.int64)  # the stamp of each thread's last one
         self._fences: dict[int, tuple[tuple[str, ...], Array, Array]] = {}  # by time
         self._repeats: dict[tuple[Op, int], deque[int]] = defaultdict(deque)
         self._last_forgotten = 0
@@ -29,6 +30,7 @@ class ProxyFences:
 
     def add(self, spaces: tuple[str, ...], stamps: Array) -> None:
         ordering, threads = self.ordering, actor_of(stamps)
+        self.latest[threads] = stamps
         self._fences[ordering.now] = spaces, stamps, ordering.happened[threads]
         (times := self._repeats[ordering.op_of(ordering.now), int(threads[0])]).append(ordering.now)
         if len(times) > _REPEATS and not self.keeps_all:

@@ -185,7 +185,7 @@ class Replay:
         rows, locations = self._locate(op, rows)
         if not len(rows):
             return rows
-        keys = -(locations << 1 | self.registers[op.phase][rows].astype(np.int64) & 1) - 1
+        keys = -(locations << 1 | op.parities(self.registers, rows)) - 1
         lanes = self.lanes[rows]
         values, found = self.find(
             op, rows, keys, lambda: pack([op.is_done(self.grid, self.registers, rows, lanes, locations)])

@@ -9,7 +9,7 @@ from ptxgen.arrays import groups
 from ptxgen.backend import Array
 from ptxgen.diagnostics import Note
 from ptxgen.sim.api import Grid, Op, Test
-from ptxgen.sim.events import MBARRIER_BYTES, MBarrier, MBarrierUpdate, Scope
+from ptxgen.sim.events import CP_ASYNC, MBARRIER_BYTES, MBarrier, MBarrierUpdate, Scope
 from ptxgen.sizes import WARP
 from ptxgen.verify.memory.accesses import Accesses
 from ptxgen.verify.memory.async_work import AsyncAccesses
@@ -27,6 +27,8 @@ _OVERTAKING_HELP = (
     "`__syncwarp()` between the wait and that act, or let only that lane wait"
 )
 _BARRIER_ACQUIRES = "a barrier acquires the response of a `try_cancel` that a relaxed wait has seen arrive"
+_NO_WAIT = "an mbarrier goes on to its next phase even if no wait has seen the last one end"
+_ANY_SCOPE_SEES = "a wait of scope `.cta` acquires what another block has copied for that mbarrier"
 
 
 class MBarriers:
@@ -47,6 +49,8 @@ class MBarriers:
         # What arrivals have released, whatever their scope: in all phases, and in those that are over.
         self._released: dict[MBarrier, list[Array]] = defaultdict(list)
         self._freed: dict[MBarrier, Array] = {}
+        # Those that count another block's copies, and those that `cp.async.mbarrier.arrive` has named.
+        self._fed_by_peers, self._fed_by_cp_async = set[MBarrier](), set[MBarrier]()
         # The stamp of the last response of a `try_cancel`: at each mbarrier, and awaited by each thread.
         self._responses: dict[MBarrier, Array] = {}
         self._awaited = np.zeros(self.ordering.threads, np.int64)
@@ -54,8 +58,11 @@ class MBarriers:
     def set(self, grid: Grid, op: Op, lanes: Array, event: MBarrierUpdate) -> None:
         barrier = event.barrier
         self._access(grid, op, lanes, barrier, Kind(True))
+        self.accesses.races.forget_value(barrier.location, MBARRIER_BYTES)
         earlier = self._inits.pop(barrier.location, None)
         if event.action == "inval":
+            if barrier in self._fed_by_cp_async:
+                self._check_idle(grid, op, grid.first + lanes, barrier)
             return
         if earlier:
             action = f"initialises {barrier.name} again, while it is still valid"
@@ -71,7 +78,14 @@ class MBarriers:
         barrier, action, after = event
         phases, threads = self._phases[barrier], grid.first + lanes
         stamps = self._access(grid, op, lanes, barrier, _USE)
+        if action == "touch":
+            return
         self._check_in_turn(grid, op, threads, barrier)
+        if action == "arrive" and barrier.phase and not (phases.last.waits or grid.machine.assume(_NO_WAIT)):
+            message = f"arrives at {barrier.name} before any wait has seen its phase {barrier.phase - 1} end"
+            raise grid.fault("invalid-barrier", message, op, lanes, "let some thread wait for every phase")
+        if after == CP_ASYNC:
+            self._fed_by_cp_async.add(barrier)
         if after:
             phases.open.has_copies = True
             happened, executed = self.async_accesses.started(after, threads)
@@ -91,6 +105,8 @@ class MBarriers:
         self._check_in_turn(grid, op, grid.first + lane, barrier)
         phases.open.has_copies = True
         phases.arrive(batch.stamps, range(0))
+        if any(distance > Scope.CTA for distance, _ in self._by_distance(grid, batch.threads, barrier)):
+            self._fed_by_peers.add(barrier)
         done = stamp(phases.actor, self.ordering.now)
         if op.text.startswith("clusterlaunchcontrol"):
             self._responses[barrier] = done
@@ -187,7 +203,8 @@ class MBarriers:
 
     def _batch(self, grid: Grid, op: Op, lanes: Array, barrier: MBarrier, kind: Kind) -> Batch:
         threads, locations = grid.first + lanes, np.full(len(lanes), barrier.location)
-        return Batch(grid, kind, threads, self.ordering.tick(op, threads), locations, MBARRIER_BYTES)
+        stamps = self.ordering.tick(op, threads)
+        return Batch(grid, kind, threads, stamps, locations, MBARRIER_BYTES, lands=kind != _USE)
 
     def _arrive(self, grid: Grid, op: Op, stamps: Array, barrier: MBarrier) -> None:
         phases, threads = self._phases[barrier], actor_of(stamps)
@@ -206,6 +223,8 @@ class MBarriers:
                 help = "wait in the block that holds the mbarrier: others can only arrive"
                 raise grid.fault("invalid-barrier", action, op, threads[at] - grid.first, help)
         self._phases[barrier].pass_to(threads, op.scope if op.acquires else Scope.WEAK)
+        if op.acquires and op.scope == Scope.CTA and barrier in self._fed_by_peers:
+            grid.machine.assumptions[_ANY_SCOPE_SEES] = None
         if (response := self._responses.get(barrier)) is not None:
             self._awaited[threads[self.ordering.follows(threads, response)]] = response
         if op.acquires and barrier in self._freed:
@@ -234,6 +253,16 @@ class MBarriers:
             return []
         events = np.concatenate(stamps)
         return [int(event) for event in events[~self.ordering.clocks.knows(clock, events)][:1]]
+
+    def _check_idle(self, grid: Grid, op: Op, threads: Array, barrier: MBarrier) -> None:
+        """The arrival after a thread's copies is asynchronous too, so only a wait shows that it has come."""
+        phases = self._phases[barrier]
+        if phases.open.has_copies or len(phases.not_after(phases.last, threads)):
+            message = (
+                f"{grid.machine.name(int(threads[0]))} invalidates {barrier.name} before copies arrive there"
+            )
+            help = "first wait for the phase in which `cp.async.mbarrier.arrive` named it"
+            raise OrderFault("copy-in-flight", message, op.place, help, [], threads[:1].tolist())
 
     def _check_in_turn(self, grid: Grid, op: Op, threads: Array, barrier: MBarrier) -> None:
         phases = self._phases[barrier]

@@ -1,6 +1,6 @@
-// launch: --arch sm_100a --grid 2 --block 96 --arg buffer:16384 --arg buffer:1024
-// bugs: 1=invalid-tensor-memory 2=invalid-tensor-memory 3=data-race 4=tensor-memory-in-flight 5=tensor-memory-in-flight 6=tensor-memory-in-flight 7=deadlock 8=invalid-tensor-memory
-// Two warps multiply into one accumulator with no wait between them. A later allocation waits for its columns.
+// launch: --arch sm_100a --grid 2 --block 96 --arg buffer:16384 --arg buffer:2048
+// bugs: 1=invalid-tensor-memory 2=invalid-tensor-memory 3=data-race 4=tensor-memory-in-flight 5=tensor-memory-in-flight 6=tensor-memory-in-flight 7=deadlock 8=invalid-tensor-memory 9=tensor-memory-in-flight 10=data-race
+// Two lanes multiply into one accumulator with no wait between them. A later allocation waits for its columns.
 #define GROUP 1
 #include "blackwell.cuh"
 HELPER void multiply5(uint32_t d, const void* tile, int adds) {
@@ -33,8 +33,10 @@ __global__ void product(const uint4* in, float4* out) {
   if (t == 0) commit_to(&done);
   if (BUG != 5) fence_before();
   __syncthreads(), fence_after();
-  if (t == 32) multiply5(base, tile, 1), commit_to(&done);
+  if (BUG == 10 && t == 2) out[64 + blockIdx.x].x = 1;
+  if (t == (BUG == 9 ? 32 : 2)) multiply5(base, tile, 1), commit_to(&done);
   wait(&done, 0), fence_after();
+  if (BUG == 10 && t == 64) out[64 + blockIdx.x].x = 2;
   __syncthreads();
   if (warp == 0) {
     const float4 v = out[blockIdx.x * 32 + t] = load_columns(base);
