@@ -63,3 +63,32 @@ extern "C" __global__ void last_block(int* data, int* counter) {
   total = block_sum(total);
   if (threadIdx.x == 0) data[1] = total;
 }
+
+// Every thread appends its number to one list.
+extern "C" __global__ void append(int* data, int* counter) {
+  data[atomicAdd(counter, 1)] = blockIdx.x * 128 + threadIdx.x;
+}
+
+// Blocks take tiles from a counter until none is left. There are two tiles for each block.
+extern "C" __global__ void tiles(int* data, int* counter) {
+  __shared__ int tile;
+  while (true) {
+    if (threadIdx.x == 0) tile = atomicAdd(counter, 1);
+    __syncthreads();
+    const int taken = tile;
+    __syncthreads();
+    if (taken >= 2 * gridDim.x) return;
+    if (threadIdx.x < 64) data[taken * 64 + threadIdx.x] += 1;
+  }
+}
+
+// Each block adds its sum to a total under one spin lock.
+extern "C" __global__ void lock(int* data, int* counter) {
+  const int sum = block_sum(threadIdx.x);
+  if (threadIdx.x) return;
+  while (atomicCAS(counter, 0, 1)) {}
+  __threadfence();
+  *data += sum;
+  __threadfence();
+  atomicExch(counter, 0);
+}

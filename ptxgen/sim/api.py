@@ -9,7 +9,7 @@ from ptxgen.sim.machine import Machine
 from ptxgen.sim.simulator import DEFAULT_BUDGETS, HOPPER, Progress, Simulator
 from ptxgen.sim.state.grid import Grid, Op, Placement, Program
 from ptxgen.sim.state.memory import Allocation, Memory
-from ptxgen.sim.state.shape import GEOMETRY
+from ptxgen.sim.state.shape import GEOMETRY, Shape
 from ptxgen.sim.state.slots import Registers, Slot, Symbol
 from ptxgen.sim.stops import Fault, OutOfTime, Place, Undecided
 from ptxgen.sim.values.formats import FORMATS
@@ -19,7 +19,7 @@ from ptxgen.sim.decode.provenance import carriers
 from ptxgen.sim.flow import Flow, flow_of
 from ptxgen.sim.operands.compute import Compute
 from ptxgen.sim.ops.access import Access, Atomic, Fence, Load, Store
-from ptxgen.sim.ops.barriers import Barrier
+from ptxgen.sim.ops.barriers import Barrier, ClusterArrive, ClusterWait
 from ptxgen.sim.ops.copies import GroupOp
 from ptxgen.sim.ops.matrices import MatrixOp
 from ptxgen.sim.ops.control import Branch, Clock, Exit, GridDependency, Opaque

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ptxgen.diagnostics import Note
 from ptxgen.sim.api import Flow, flow_of
+from ptxgen.verify.contention.joint_grid import can_join
 from ptxgen.verify.contention.plan import Plan
 from ptxgen.verify.contention.proof import Proof
 from ptxgen.verify.explore.schedules import Schedule, ranked
@@ -28,14 +29,15 @@ class Arguments:
 
     def prove(self, first: Run) -> list[Run]:
         """Runs that together stand for every schedule, or none."""
-        loaded, *others = self._runner.launches
-        flow = flow_of(loaded.program)
+        if not can_join(self._runner.launches):
+            return []
+        flow = flow_of((loaded := self._runner.launches[0]).program)
         start = (
             Plan()
             .with_flows(first.flows)
             .with_reads(flow, (dependence.op for dependence, _ in first.dependences))
         )
-        if others or loaded.shape.cluster_size > 1 or start.is_empty:
+        if start.is_empty:
             return []
         gives_up = has_timeout(loaded.program)
         for unbounded_spins in (True, False) if has_voted_poll(flow) else (False,):

@@ -1,5 +1,6 @@
 """Runs a launch under one schedule after another, within its budgets."""
 
+import gc
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -36,6 +37,7 @@ from ptxgen.verify.spin.late_traps import is_timeout_trap
 # Checking an access or a synchronisation takes about as long as this many plain steps.
 _EVENT_COST = 50
 _FURTHER_STEPS = 10_000
+_MANY_THREADS = 16_384
 _TIMEOUT_TRAP = "a time-out leads to this trap, which ends the run: trap inside the spin, at the time-out"
 
 
@@ -115,6 +117,8 @@ class Runner:
         return (stop.reason, *stop.loops, *self._open, Note(tried))
 
     def _run_once(self, schedule: Schedule, hindsight: Hindsight, proof: Proof | None) -> Run:
+        if len(self.blocks) > _MANY_THREADS:
+            gc.collect()  # the records of the last run refer to each other
         self._bytes[:] = self._initial
         run = Run(schedule, Choices(schedule.script, schedule.seed))
         monitor = Monitor(schedule, run.choices, hindsight, self._options, proof)

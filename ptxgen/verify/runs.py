@@ -96,7 +96,8 @@ def conclude(run: Run, monitor: Monitor) -> None:
     run.is_witness = run.fault is not None
     if run.fault is None or run.rests_on_order:
         _review(run, monitor)
-    run.excused = monitor.excused()
+    # It holds on to all the run's records, and only a run that verifies the launch needs it.
+    run.excused = None if run.fault or run.dependences else monitor.excused()
     run.unexplored = monitor.writes.unexplored
     run.has_sequential_fences = monitor.fences.in_several_threads
     rows = monitor.history.rows[: monitor.history.count]

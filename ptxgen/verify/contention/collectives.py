@@ -4,7 +4,7 @@ import numpy as np
 
 from ptxgen.arrays import groups
 from ptxgen.backend import Array
-from ptxgen.sim.api import Barrier, Collective, Exchange, shuffle_sources
+from ptxgen.sim.api import Barrier, Collective, Exchange, Op, shuffle_sources
 from ptxgen.sizes import WARP
 from ptxgen.verify.contention.contests import Unproved
 from ptxgen.verify.contention.slices import Slice
@@ -25,9 +25,13 @@ class Collectives:
         self.phases += count
         return np.arange(self.phases - count, self.phases)
 
-    def meet(self, worlds: Worlds, op: Barrier | Collective, rows: Array) -> tuple[Array, Array]:
+    def meet(self, worlds: Worlds, op: Op, rows: Array) -> tuple[Array, Array]:
         """Gives those of the waiting rows that go on, and the others."""
-        met = self._barrier(worlds, op, rows) if isinstance(op, Barrier) else self._in_warps(worlds, op, rows)
+        met = (
+            self._in_warps(worlds, op, rows)
+            if isinstance(op, Collective)
+            else self._barrier(worlds, op, rows)
+        )
         return rows[met], rows[~met]
 
     def blank_unread(self, worlds: Worlds) -> None:
@@ -42,15 +46,21 @@ class Collectives:
                 unread = np.setdiff1d(rows, _partners(worlds, op, rows)[0])
                 worlds.registers[slot][unread], worlds.lanes["is_blank"][unread] = 0, True
 
-    def _barrier(self, worlds: Worlds, op: Barrier, rows: Array) -> Array:
-        owners = rows // worlds.width
-        is_full = np.bincount(owners) == self.shape.threads
+    def _barrier(self, worlds: Worlds, op: Op, rows: Array) -> Array:
+        blocks = 1 if isinstance(op, Barrier) else self.teams.span
+        owners = rows // (self.shape.stride * blocks)
+        is_full = np.bincount(owners) == self.shape.threads * blocks
         met: Array = is_full[owners]
-        if met.any():
+        if met.any() and blocks == self.teams.span:
+            self._synchronise(worlds, chosen := np.flatnonzero(is_full))
+            worlds.worlds["synced"][chosen], worlds.worlds["uses_remote"][chosen] = True, False
+            worlds.lanes["meetings"][rows[met]] = 0
+        elif met.any():
+            worlds.meet(np.flatnonzero(is_full), self.shape.stride)
+            worlds.lanes["meetings"][rows[met]] += 1
+        if met.any() and isinstance(op, Barrier):
             if worlds.registers[op.id][rows[met]].any():
                 raise Unproved("this is not the barrier of the whole block", op)
-            self._synchronise(worlds, np.flatnonzero(is_full))
-            worlds.worlds["synced"][np.flatnonzero(is_full)] = True
             if op.reduction and op.pc in self.needs.exact:
                 votes = np.bincount(owners, worlds.registers[op.vote][rows]).astype(np.int64)[owners[met]]
                 outcomes = {"popc": votes, "and": votes == self.shape.threads, "or": votes > 0}
@@ -59,7 +69,7 @@ class Collectives:
         return met
 
     def _synchronise(self, worlds: Worlds, chosen: Array) -> None:
-        worlds.meet(chosen)
+        worlds.meet(chosen, worlds.width)
         worlds.worlds["phase"][chosen] = self.new_phases(len(chosen))
 
     def _in_warps(self, worlds: Worlds, op: Collective, rows: Array) -> Array:

@@ -15,7 +15,14 @@ from ptxgen.sim.api import Load, Op
 from ptxgen.verify.contention.contests import Unproved
 from ptxgen.verify.contention.footprints import shared_tickets, without_repeats
 from ptxgen.verify.contention.locks import Locks
-from ptxgen.verify.contention.pairs import MAX_PAIRS, are_coherent, in_parts, pairs_with_a_write, race
+from ptxgen.verify.contention.pairs import (
+    MAX_PAIRS,
+    are_coherent,
+    distance,
+    in_parts,
+    pairs_with_a_write,
+    race,
+)
 from ptxgen.verify.contention.trace import TOO_LARGE, Trace
 
 _TELLING = ("party", "team", "view", "end", "signal", "batch", "low", "high", "won", "counter", "is_written")
@@ -46,16 +53,16 @@ class Conflicts:
         first, keys = distinct(
             *(accesses[name].astype(np.int64) for name in ("location", "pc", "writes", "counter"))
         )
-        heads, order, sizes = accesses[first], np.argsort(keys, kind="stable"), np.bincount(keys)
-        for name, mixed in (("block", -1), ("won", 0), ("is_certain", False)):
+        heads, order, sizes = accesses.take(first), np.argsort(keys, kind="stable"), np.bincount(keys)
+        for name, mixed in (("block", -1), ("device", -1), ("won", 0), ("is_certain", False)):
             heads[name][keys[accesses[name] != heads[name][keys]]] = mixed
         teams = heads["team"].copy()  # the one team that makes them all, whose own races are checked apart
         teams[keys[(accesses["team"] != teams[keys]) | accesses["has_many"]]] = -1
         held, _ = shared_tickets(accesses, keys)
         left, right = pairs_with_a_write(self.grid, heads, heads["location"])
-        ours, theirs = heads[left], heads[right]
+        ours, theirs = heads.take(left), heads.take(right)
         is_settled = (ours["team"] < 0) & (theirs["team"] < 0) & ~np.isin(ours["location"], among_real)
-        is_free = ~is_settled & are_coherent(ours, theirs, is_near=self._are_near(ours, theirs))
+        is_free = ~is_settled & are_coherent(ours, theirs, distance(self.grid, ours, theirs))
         is_free |= ((held[left] != 0) & (held[left] == held[right])) | (
             (ours["won"] != 0) & (ours["won"] == theirs["won"])
         )
@@ -72,8 +79,8 @@ class Conflicts:
     def _check_pairs(self, left: Array, right: Array) -> None:
         sections = self.locks.held_by(self.accesses)
         for part in in_parts(np.arange(len(left))):
-            ours, theirs = self.accesses[left[part]], self.accesses[right[part]]
-            is_free = are_coherent(ours, theirs, is_near=self._are_near(ours, theirs)) | _are_exclusive(
+            ours, theirs = self.accesses.take(left[part]), self.accesses.take(right[part])
+            is_free = are_coherent(ours, theirs, distance(self.grid, ours, theirs)) | _are_exclusive(
                 ours, theirs
             )
             is_free |= (ours["team"] == theirs["team"]) & (ours["team"] >= 0) & ~ours["has_many"]
@@ -98,10 +105,6 @@ class Conflicts:
             ours, theirs = ours[rest[~is_own]], theirs[rest[~is_own]]
             self.varies |= self._ops(theirs[theirs["reads"] & (theirs["team"] < 0)])
             self.unordered |= self._ops(ours[theirs["writes"] & (ours["team"] < 0)])
-
-    def _are_near(self, ours: Array, theirs: Array) -> Array:
-        in_one_block = (ours["block"] == theirs["block"]) & (ours["block"] >= 0)
-        return np.asarray(in_one_block | (self.grid.spaces.owners(ours["location"]) >= 0))
 
     def _precede(self, earlier: Array, later: Array) -> Array:
         """Whether every thread that can make the later access knows of every one that can make the

@@ -19,6 +19,8 @@ from ptxgen.sim.api import (
     Atomic,
     Barrier,
     Branch,
+    ClusterArrive,
+    ClusterWait,
     Collective,
     Flow,
     Load,
@@ -30,6 +32,7 @@ from ptxgen.verify.spin.regions import regions_of
 
 # The operations that read, in some run, what each one wrote.
 Readers = Mapping[Op, set[Op]]
+AnyBarrier = Barrier | ClusterArrive | ClusterWait
 
 
 class Unproved(Undecided):
@@ -54,6 +57,10 @@ class Contest:
     @cached_property
     def ops(self) -> list[Op]:
         return [self.flow.code[pc] for pc in sorted(self.pcs)]
+
+    @cached_property
+    def has_barrier(self) -> bool:
+        return any(isinstance(op, AnyBarrier) for op in self.ops)
 
     @cached_property
     def draws(self) -> set[int]:
@@ -139,7 +146,9 @@ def _contest_of(flow: Flow, source: int, readers: Readers) -> Contest:
     arms: set[int] = set()
 
     def goes_on(pc: int) -> bool:
-        is_published = isinstance(code[pc], Barrier) or (isinstance(code[pc], Store) and code[pc].scope > 0)
+        is_published = isinstance(code[pc], AnyBarrier) or (
+            isinstance(code[pc], Store) and code[pc].scope > 0
+        )
         return has_ticket or pc in arms or not is_published
 
     size = None
@@ -185,7 +194,7 @@ def _takes_relay(flow: Flow, load: Op, store: Store) -> bool:
 
 
 def orders_team(op: Op) -> bool:
-    return isinstance(op, Barrier) or (isinstance(op, Collective) and op.orders_memory)
+    return isinstance(op, AnyBarrier) or (isinstance(op, Collective) and op.orders_memory)
 
 
 def _controls(flow: Flow, pc: int) -> int:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ptxgen.arrays import distinct, expand
+from ptxgen.arrays import distinct, expand, is_uniform
 from ptxgen.backend import Array
 from ptxgen.sim.api import Invalidate
+from ptxgen.sim.events import Scope
 from ptxgen.verify.contention.contests import Unproved
 from ptxgen.verify.contention.exploration import Exploration
 from ptxgen.verify.contention.pairs import are_coherent, in_parts, pairs_with_a_write, race
@@ -16,7 +17,7 @@ def in_cells(accesses: Array, granule: int) -> Array:
     if (accesses["length"] == granule).all():
         return accesses
     owners, offsets = expand(accesses["length"] // granule)
-    cells: Array = accesses[owners]
+    cells: Array = accesses.take(owners)
     cells["location"] += offsets * granule
     return cells
 
@@ -25,10 +26,10 @@ def without_repeats(accesses: Array, *names: str) -> Array:
     """One access for each combination of cell, operation and these columns."""
     if not len(accesses):
         return accesses
-    kept: Array = accesses[
-        distinct(*(accesses[n].astype(np.int64) for n in ("location", "pc", "writes", *names)))[0]
-    ]
-    return kept
+    columns = (np.ascontiguousarray(accesses[name]) for name in ("location", "pc", "writes", *names))
+    return accesses.take(
+        distinct(*(column for column in columns if not is_uniform(column)), accesses["pc"])[0]
+    )
 
 
 class Footprint:
@@ -36,10 +37,11 @@ class Footprint:
 
     def __init__(self, exploration: Exploration, accesses: Array) -> None:
         self.exploration, self.teams, self.accesses = exploration, exploration.teams, accesses
-        self.grid, parties = self.teams.visits.grid, self.teams.parties[accesses["party"]]
+        self.grid, parties = self.teams.visits.grid, self.teams.parties.take(accesses["party"])
         for name in ("end", "thread", "block"):
             accesses[name] = parties[name]
         accesses["has_many"] = ~parties["is_single"]
+        accesses["device"] = self.grid.devices[parties["lane"] // self.grid.shape.stride]
         if inner := exploration.stepper.inner:
             inner.forget_holders(accesses)
         if len(accesses):
@@ -61,15 +63,14 @@ class Footprint:
 
     def _check_teams(self) -> None:
         """Only a barrier orders two lanes of a team. Worlds whose tickets overlap, but differ, never meet."""
-        accesses = self.accesses[
-            np.isin(self.accesses["location"], self.accesses["location"][self.accesses["writes"]])
-        ]
+        locations, stride = self.accesses["location"], self.grid.shape.stride
+        accesses = self.accesses.compress(np.isin(locations, locations[self.accesses["writes"]]))
         if not len(accesses):
             return
         accesses["phase"] = _components(
             np.concatenate(self.exploration.merged), self.exploration.stepper.collectives.phases
         )[accesses["phase"]]
-        accesses = without_repeats(accesses, "party", "phase", "batch", "low", "high", "counter")
+        accesses = without_repeats(accesses, "party", "phase", "meetings", "batch", "low", "high", "counter")
         _, keys = distinct(accesses["location"], accesses["phase"].astype(np.int64))
         _, keys = distinct(
             keys, np.where(shared_tickets(accesses, keys)[0][keys] != 0, accesses["low"], -1).astype(np.int64)
@@ -77,9 +78,13 @@ class Footprint:
         left, right = pairs_with_a_write(self.grid, accesses, keys)
         # What an inner ticket steers may be done by another lane than the rest of its party's work.
         makers = accesses["party"] * 2 + (accesses["thread"] < 0)
-        for part in in_parts(np.flatnonzero(makers[left] != makers[right])):
-            ours, theirs = accesses[left[part]], accesses[right[part]]
-            for at in np.flatnonzero(~are_coherent(ours, theirs, is_near=np.ones(len(part), bool)))[:1]:
+        blocks, meetings = accesses["party"] % self.teams.width // stride, accesses["meetings"]
+        is_near = blocks[left] == blocks[right]
+        is_ordered = (makers[left] == makers[right]) | (is_near & (meetings[left] != meetings[right]))
+        for part in in_parts(np.flatnonzero(~is_ordered)):
+            ours, theirs = accesses.take(left[part]), accesses.take(right[part])
+            scopes = np.where(is_near[part], Scope.CTA, Scope.CLUSTER)
+            for at in np.flatnonzero(~are_coherent(ours, theirs, scopes))[:1]:
                 raise race(self.grid, ours[at], theirs[at])
 
 

@@ -32,6 +32,7 @@ class InnerTickets:
         contest, entering = teams.visits.contest, Worlds.entering(teams)
         self.teams, self.flow, self.draw = teams, contest.flow, contest.flow.code[min(contest.inner)]
         self._require(len(contest.inner) == 1, "they are drawn in several places")
+        self._require(teams.span == 1, "they are used across a cluster barrier")
         self._holds = self._holders(tickets)
         ops = [op for op in contest.ops if not self._only_asks_who_holds(op, entering)]
         self.pcs, steered = self.flow.decided_by(bits(self.draw.writes), ops)

@@ -61,8 +61,9 @@ class LastArrivers:
             trace.on_writes.append(self._written)
             trace.on_step.append(self._step)
 
-    def conclude(self, tickets: Tickets, footprints: list[Footprint], real: Array) -> None:
+    def conclude(self, tickets: Tickets, footprints: list[Footprint]) -> None:
         """Marks what the last holders do as certain, and gives it their `signal`."""
+        real = self.trace.log.accesses(lambda _: bool(self.rounds))
         for batch in (batch for location in self.rounds for batch in tickets.at[location]):
             last = int(batch.rows["stamp"][-1])
             footprint = next(f for f in footprints if batch.op.pc in f.exploration.contest.pcs)

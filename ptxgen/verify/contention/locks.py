@@ -1,9 +1,9 @@
 """Spin locks. The critical sections of one lock exclude each other, in whatever order they come.
 
 A word is a lock if three things hold. A thread spins on it until its own atomic takes it from one *free*
-value, and then goes on in the same way however long that took. Only the taker's block frees it again. And
-each section acquires from its take before it releases with its unlock, so that order passes along any chain
-of them. An access is *inside* a section if it follows that acquire and precedes that release.
+value, and then goes on in the same way however long that took. Only the taker's block or cluster frees it
+again. And each section acquires from its take before it releases with its unlock, so that order passes
+along any chain of them. An access is *inside* a section if it follows that acquire and precedes that release.
 
 The run itself takes no order from a lock. A taker acquires only a `marker`, which shows where the acquire is.
 """
@@ -15,7 +15,7 @@ import numpy as np
 
 from ptxgen.arrays import groups
 from ptxgen.backend import Array
-from ptxgen.sim.api import Atomic, Barrier, Collective, Load, Op, Store
+from ptxgen.sim.api import Atomic, Barrier, ClusterArrive, Collective, Load, Op, Store
 from ptxgen.sim.events import Scope
 from ptxgen.sizes import WARP
 from ptxgen.verify.contention.contests import Contest, Unproved
@@ -29,7 +29,9 @@ from ptxgen.verify.order.write_history import EXECUTED
 
 _MAX_NESTING = 2
 # `take` and `unlock` are rows of the history. `released` is what the next taker can acquire.
-_SECTION = np.dtype([(name, np.int64) for name in ("lock", "block", "marker", "released", "take", "unlock")])
+_SECTION = np.dtype(
+    [(name, np.int64) for name in ("lock", "cluster", "marker", "released", "take", "unlock")]
+)
 
 
 def _only_moves_data(op: Op) -> bool:
@@ -48,11 +50,11 @@ class Locks:
         self._visits = {
             pc: visits for visits in (Visits(gate, trace) for gate in gates) for pc in visits.contest.sources
         }
+        self._width = self.grid.shape.stride * self.grid.shape.cluster_size
         self._markers: dict[int, int] = {}
         self._sections = np.zeros(0, _SECTION)
-        self._meetings = np.zeros(
-            (2, self.grid.size), np.int64
-        )  # of each thread, with its block and its warp
+        self._meetings = np.zeros((3, self.grid.size), np.int64)  # of each thread's warp, block and cluster
+        self._reaches: dict[int, Scope] = {}
         trace.history.lucky_reads |= self.ops
         trace.on_step.append(self._step)
         trace.on_writes.append(self._written)
@@ -82,8 +84,9 @@ class Locks:
         held, knows = np.zeros((len(accesses), _MAX_NESTING), np.int64), self.ordering.clocks.knows
         is_data = np.array([_only_moves_data(op) for op in self.grid.program.code])[accesses["pc"]]
         is_data &= (accesses["counter"] == 0) & (accesses["size"] >= 0) & ~accesses["has_many"]
-        for block, at in groups(self._sections["block"]):
-            sections, ours = self._sections[at], np.flatnonzero((accesses["block"] == block) & is_data)
+        clusters = accesses["block"] // self.grid.shape.cluster_size
+        for cluster, at in groups(self._sections["cluster"]):
+            sections, ours = self._sections[at], np.flatnonzero((clusters == cluster) & is_data)
             if len(ours) * len(sections) > 8 * MAX_PAIRS:
                 raise Unproved(TOO_LARGE, self._op(sections["take"][0]))
             is_inside = knows(accesses["view"][ours, None], sections["marker"]) & knows(
@@ -102,8 +105,10 @@ class Locks:
     def _step(self, op: Op, lanes: Array) -> None:
         if visits := self._visits.get(op.pc):
             visits.enter(op.pc, lanes)
-        elif self._visits and (isinstance(op, Collective) or (isinstance(op, Barrier) and op.count is None)):
-            self._meetings[int(isinstance(op, Collective)), lanes] += 1
+        elif self._visits:
+            is_whole = isinstance(op, Barrier) and op.count is None
+            if any(levels := (isinstance(op, Collective), is_whole, isinstance(op, ClusterArrive))):
+                self._meetings[levels.index(True), lanes] += 1
 
     def _written(self, op: Op, numbers: Array) -> None:
         if visits := self._visits.get(op.pc):
@@ -111,27 +116,35 @@ class Locks:
             takes = numbers[(rows["value"][numbers] != rows["value"][rows["previous"][numbers]]).any(axis=1)]
             threads, markers = actor_of(rows["stamp"][takes]), stamp(clocks.new_actors(len(takes)), 1)
             self._markers.update(zip(takes.tolist(), markers.tolist(), strict=True))
-            reach = self._reach(rows["location"][takes])
+            reach = np.array([self._reach(location, op) for location in rows["location"][takes].tolist()])
             self.ordering.acquire(
                 threads, np.array([markers * (reach == level) for level in LEVELS]), acquire_scope(op)
             )
             visits.leave(threads)
 
-    def _reach(self, locations: Array) -> Array:
-        """The scope that holds all that could use these locks."""
-        is_near = (self.grid.spaces.owners(locations) >= 0) | (self.grid.shape.blocks == 1)
-        return np.where(is_near, Scope.CTA, Scope.GPU)
+    def _reach(self, location: int, take: Op) -> Scope:
+        """The scope that seems to hold all the users of a lock. `_sections_of` checks that it does."""
+        if location not in self._reaches:
+            widest = self.ordering.distance(np.array([0]), np.array([self.grid.size - 1]))[0]
+            if self.grid.spaces.owners(np.array(location)) >= 0:
+                is_mapped = any(op.text.startswith("mapa") for op in self.grid.program.code)
+                widest = Scope.CLUSTER if is_mapped and self.grid.shape.cluster_size > 1 else Scope.CTA
+            self._reaches[location] = Scope(min(widest, take.scope))
+        return self._reaches[location]
 
     def _sections_of(self, location: int, numbers: Array) -> list[tuple[int, ...]]:
-        rows, knows, stride = self.history.rows, self.ordering.clocks.knows, self.grid.shape.stride
+        rows, knows = self.history.rows, self.ordering.clocks.knows
         first = next(number for number in numbers.tolist() if number in self._markers)
-        lock = Lock(
-            int(rows["value"][rows["previous"][first], 0]), set(), Scope(self._reach(np.array([location]))[0])
-        )
+        lock = Lock(int(rows["value"][rows["previous"][first], 0]), set(), self._reaches[location])
+        users = actor_of(rows["stamp"][numbers[numbers >= first]])
+        if self.ordering.distance(users, users[:1]).max() > lock.reach:
+            raise Unproved(
+                "the scope of this does not hold all the threads that use the lock", self._op(first)
+            )
         self.words[location], sections, take = lock, list[tuple[int, ...]](), None
         for number, row in zip(numbers.tolist(), rows[numbers], strict=True):
             op, value, before = self._op(number), int(row["value"][0]), int(rows["value"][row["previous"], 0])
-            block, released = int(actor_of(row["stamp"])) // stride, row["own"][lock.reach - 1]
+            cluster, released = int(actor_of(row["stamp"])) // self._width, row["own"][lock.reach - 1]
             if (
                 take is None
                 and number in self._markers
@@ -143,11 +156,11 @@ class Locks:
             elif take is not None and value == lock.free and row["scope"] >= lock.reach:
                 marker = self._markers[take]
                 if (
-                    block != actor_of(rows["stamp"][take]) // stride
+                    cluster != actor_of(rows["stamp"][take]) // self._width
                     or not knows(released[None], np.array([marker]))[0]
                 ):
                     raise Unproved("this does not release all that taking the lock should acquire", op)
-                sections.append((location, block, marker, released, take, number))
+                sections.append((location, cluster, marker, released, take, number))
                 self.ops.add(op)
                 take = None
             elif (take is not None or number > first) and (value != before or op not in self.ops):
@@ -178,7 +191,7 @@ class Locks:
     def _check_hidden_waits(self) -> None:
         """The clocks show no wait for a thread's exit, nor for any one of several equal stores."""
         ordering, rows = self.ordering, self.history.rows[: self.history.count]
-        takes, sizes = rows["stamp"][self._sections["take"]], (self.grid.shape.stride, WARP)
+        takes, sizes = rows["stamp"][self._sections["take"]], (WARP, self.grid.shape.stride, self._width)
         teams = (counts.reshape(-1, size) for counts, size in zip(self._meetings, sizes, strict=True))
         leavers = np.concatenate([np.flatnonzero(met < met.max(axis=1, keepdims=True)) for met in teams])
         known = ordering.clocks.gather(ordering.executed[leavers], stamp(leavers, ordering.now))
@@ -186,8 +199,8 @@ class Locks:
             raise Unproved(
                 "a barrier can wait for the exit of a thread that waits for this", ordering.op_of(takes[0])
             )
-        accesses = self.trace.accesses()
-        polled = accesses["location"][accesses["reads"] & (accesses["scope"] > 0)]
+        strong = self.trace.log.accesses(lambda entry: entry.batch.kind.scope > 0)
+        polled = strong["location"][strong["reads"] & (strong["scope"] > 0)]
         for number in np.flatnonzero((rows["spread"] > 0) & np.isin(rows["location"], polled))[:1]:
             raise Unproved(
                 "a lock's holder may wait for any one of the threads that store this", self._op(number)

@@ -8,12 +8,13 @@ from ptxgen.verify.contention.contests import Readers, Unproved
 from ptxgen.verify.contention.exploration import Exploration, Probes, is_search
 from ptxgen.verify.contention.inner_tickets import InnerTickets
 from ptxgen.verify.contention.last_arrivers import signals
+from ptxgen.verify.contention.log import ACCESS
 from ptxgen.verify.contention.readable import DataNeeded, Readable
 from ptxgen.verify.contention.slices import Slice
 from ptxgen.verify.contention.stepping import Stepper
 from ptxgen.verify.contention.teams import NotAlike, Sharing, Teams
 from ptxgen.verify.contention.tickets import Demand, Tickets
-from ptxgen.verify.contention.trace import ACCESS, Trace, Visits
+from ptxgen.verify.contention.trace import Trace, Visits
 
 _SPARE_PASSES, _MAX_PASSES = 8, 100
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 import numpy as np
 
 from ptxgen.analysis.registers import RegisterFlow
 from ptxgen.backend import Array
 from ptxgen.bitsets import bits, members
-from ptxgen.sim.api import Access, Atomic, Exchange, Load, Op, flow_of
+from ptxgen.sim.api import Access, Exchange, Load, Op, flow_of
 from ptxgen.verify.contention.block_copies import for_each_block
+from ptxgen.verify.contention.clusters import check_barriers
 from ptxgen.verify.contention.conflicts import Conflicts
 from ptxgen.verify.contention.contests import Contest, Readers, Unproved
 from ptxgen.verify.contention.exploration import Exploration
@@ -20,18 +22,19 @@ from ptxgen.verify.contention.footprints import Footprint, always_written, in_ce
 from ptxgen.verify.contention.gates import gate
 from ptxgen.verify.contention.last_arrivers import LastArrivers, rounds_of, signals
 from ptxgen.verify.contention.locks import Locks
+from ptxgen.verify.contention.log import ACCESS, joined
 from ptxgen.verify.contention.passes import explore_all
 from ptxgen.verify.contention.plan import Plan
+from ptxgen.verify.contention.real_accesses import RealAccesses
 from ptxgen.verify.contention.roles import Roles
 from ptxgen.verify.contention.stepping import can_explore
 from ptxgen.verify.contention.tickets import Tickets
-from ptxgen.verify.contention.trace import ACCESS, Trace
+from ptxgen.verify.contention.trace import Trace
 from ptxgen.verify.determinacy.reads import VARIES
 from ptxgen.verify.determinacy.taint import Taint
 from ptxgen.verify.memory.accesses import Accesses
 from ptxgen.verify.memory.pending import Batch
 from ptxgen.verify.order.access_kinds import Kind
-from ptxgen.verify.order.write_history import EXECUTED
 from ptxgen.verify.report.findings import Dependences, ScheduleDependence
 
 _ORDER_MATTERS = "what these writes leave in memory depends on the order of the contenders"
@@ -58,7 +61,10 @@ class Proof:
             raise Unproved("whether or how this runs depends on the order of the contenders", op)
         for pc in (pc for pc in self.plan.inner if any(pc in contest.pcs for contest in self.contests)):
             raise Unproved("whether this draws a ticket depends on another ticket", flow.code[pc])
+        for contest in self.contests:
+            check_barriers(contest)
         self.trace = Trace(self.races, self.contests)
+        accesses.argued = {op for op in flow.code if self.trace.varying[op.pc]}
         self.locks = Locks(self.trace, [gate(flow, reads) for reads in self.plan.gates])
         self.roles = (
             None if self.plan.role is None else Roles(self.trace, flow, self.plan.role, accesses.judge)
@@ -81,13 +87,13 @@ class Proof:
 
         That includes what a lane holds for a path which it takes only in another order.
         """
-        grid = self.trace.grid
         if self.trace.varying[op.pc]:
+            grid, own = self.trace.grid.part(lanes)
             visits, inputs = self.trace.inside[op.pc], self._inputs[op.pc]
             tickets = inputs & visits.contest.inner_uses[1]
-            for held in self.undefined.held_by(grid, lanes, list(members(tickets))).values():
+            for held in self.undefined.held_by(grid, own, list(members(tickets))).values():
                 visits.rows["is_blank"][visits.current[lanes[held]]] = True
-            if self.undefined.may_reach(grid, op, lanes, list(members(inputs & ~tickets))):
+            if self.undefined.may_reach(grid, op, own, list(members(inputs & ~tickets))):
                 raise Unproved("this may be given an undefined value", op)
 
     @cached_property
@@ -177,56 +183,25 @@ class Proof:
         }
 
     def _check(self, explorations: list[Exploration]) -> Conflicts:
-        trace, real = self.trace, self.trace.accesses()
+        trace = self.trace
         self.waits = any(exploration.waits for exploration in explorations)
         for exploration in (e for e in explorations if e.waits and self.plan.gates):
             raise Unproved("this can wait in a launch that has locks too", exploration.contest.ops[0])
-        possible = [np.concatenate(exploration.stepper.accesses) for exploration in explorations]
-        offsets = int(
-            np.bitwise_or.reduce(
-                np.concatenate([part["location"] | part["length"] for part in (real, *possible)])
-            )
+        parts = [exploration.stepper.take_accesses() for exploration in explorations]
+        offsets = reduce(
+            or_, (int(np.bitwise_or.reduce(p["location"] | p["length"])) for p in parts), trace.log.offsets
         )
         granule = offsets & -offsets
-        footprints = [
-            Footprint(e, in_cells(part, granule)) for e, part in zip(explorations, possible, strict=True)
-        ]
-        self.last_arrivers.conclude(self.tickets, footprints, real)
+        footprints = [Footprint(e, in_cells(parts.pop(0), granule)) for e in explorations]
+        self.last_arrivers.conclude(self.tickets, footprints)
         written = always_written(footprints, self.tickets) if footprints else np.zeros(0, np.int64)
         for op in self._give_ups if self.waits or self.plan.gates else ():
             raise Unproved("a thread can give up here, while contenders wait for what it would do next", op)
         written = written[: 0 if self._give_ups else None]
-        fixed = real.compress(~trace.varying[real["pc"]])
-        possible = for_each_block(footprints, fixed)
-        fixed["counter"] = self.tickets.numbers_of(fixed["end"])
-        for batch in (batch for batch in self.tickets.batches.values() if batch.is_sure):
-            fixed["signal"][np.isin(fixed["end"], batch.holders["stamp"])] = batch.marker
-            # A block has served a use of an mbarrier by the time that the thread goes on.
-            executed, uses = (
-                trace.ordering.clocks.gather(batch.holders["own"][:, EXECUTED]),
-                np.flatnonzero(fixed["size"] < 0),
-            )
-            is_near = np.isin(fixed["block"][uses], batch.threads // trace.grid.shape.stride)
-            fixed["signal"][uses[is_near & trace.ordering.clocks.knows(executed, fixed["end"][uses])]] = (
-                batch.marker
-            )
-        self.locks.mark(fixed)
-        # A `cas` that failed may succeed on what a contest writes.
-        is_atomic = np.array([isinstance(op, Atomic) for op in self.flow.code])
-        failed = np.flatnonzero(is_atomic[fixed["pc"]] & ~fixed["writes"])
-        for part in possible:
-            fixed["writes"][failed] |= np.isin(fixed["location"][failed], part["location"][part["writes"]])
-        unsettled = np.concatenate((fixed[failed], fixed[fixed["counter"] != 0], *self._excused))
-        among_real = in_cells(unsettled, granule)["location"]
-        cells = np.unique(np.concatenate((among_real, *(part["location"] for part in possible))))
-        fixed = fixed[
-            np.searchsorted(cells, fixed["location"])
-            < np.searchsorted(cells, fixed["location"] + fixed["length"])
-        ]
-        fixed = in_cells(fixed, granule)
-        conflicts = Conflicts(
-            trace, np.concatenate((fixed[np.isin(fixed["location"], cells)], *possible)), self.locks
-        )
+        possible = joined(np.zeros(0, ACCESS), *for_each_block(footprints))
+        real = RealAccesses(self.tickets, self.locks, possible, granule)
+        among_real = real.unsettled_cells(self._excused)
+        conflicts = Conflicts(trace, joined(real.beside(among_real), possible), self.locks)
         spoilt = np.isin(
             conflicts.accesses["location"], np.flatnonzero(self.undefined.was_undefined) & -granule
         )

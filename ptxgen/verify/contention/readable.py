@@ -13,8 +13,9 @@ from ptxgen.arrays import expand
 from ptxgen.backend import Array
 from ptxgen.sim.api import Access, Atomic
 from ptxgen.verify.contention.contests import Unproved
+from ptxgen.verify.contention.log import VALUE_BYTES, bytes_at
 from ptxgen.verify.contention.teams import unique_rows
-from ptxgen.verify.contention.trace import VALUE_BYTES, Trace, bytes_at
+from ptxgen.verify.contention.trace import Trace
 from ptxgen.verify.order.happens_before import LEVELS
 
 # A value that a read can return, and what it `gains` at each level if it acquires. An update that takes it
@@ -39,8 +40,7 @@ class Readable:
 
     def __init__(self, trace: Trace) -> None:
         self.grid, self.history, self.clocks = trace.grid, trace.history, trace.ordering.clocks
-        log, self._varying = trace.accesses(), trace.varying
-        writes = log.compress(log["writes"])
+        writes, self._varying = trace.log.accesses(lambda entry: entry.batch.kind.writes), trace.varying
         self._writes = writes.take(np.argsort(writes["location"], kind="stable"))
         self._reach = np.maximum.accumulate(self._writes["location"] + self._writes["length"])
         self.rivals: dict[int, dict[bytes, set[int]]] = defaultdict(dict)

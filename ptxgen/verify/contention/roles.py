@@ -14,8 +14,9 @@ from ptxgen.backend import Array
 from ptxgen.bitsets import members
 from ptxgen.sim.api import Barrier, Collective, Flow, Op
 from ptxgen.sim.events import Scope
-from ptxgen.verify.contention.contests import Contest, Readers, Unproved
+from ptxgen.verify.contention.contests import AnyBarrier, Contest, Readers, Unproved
 from ptxgen.verify.contention.footprints import in_cells
+from ptxgen.verify.contention.log import joined
 from ptxgen.verify.contention.slices import Slice
 from ptxgen.verify.contention.stepping import can_explore
 from ptxgen.verify.contention.teams import slot_values, unique_rows
@@ -50,9 +51,10 @@ class Roles:
         batch, rows, shape = tickets.batches[1], self.visits.rows, self.grid.shape
         self._require(batch.is_uniform, "they draw different amounts")
         states = self._states(readers)
-        blocks, accesses = batch.threads // shape.stride, np.concatenate((self.trace.accesses(), possible))
+        blocks, accesses = batch.threads // shape.stride, joined(self.trace.log.accesses(), possible)
         is_future = np.isin(accesses["pc"], list(self.visits.contest.pcs))
-        are_blocks = len(np.unique(blocks)) == len(blocks)
+        is_plain = shape.cluster_size == 1 and not self.grid.launches.any()
+        are_blocks = is_plain and len(np.unique(blocks)) == len(blocks)
         if are_blocks:
             table: Array = np.full(self.grid.size, -1)
             table[rows["lane"]] = states
@@ -71,9 +73,10 @@ class Roles:
             )
             is_narrow = is_shared.any() or any(Scope.WEAK < op.scope < Scope.GPU for op in ops)
             self._require(
-                not any(isinstance(op, Barrier | Collective) for op in ops), "they meet at barriers"
+                not any(isinstance(op, AnyBarrier | Collective) for op in ops), "they meet at barriers"
             )
-            self._require(not is_narrow or (blocks == blocks[0]).all(), "it matters which block each is in")
+            is_near = (blocks == blocks[0]).all() and shape.cluster_size == 1
+            self._require(not is_narrow or is_near, "it matters which block each is in")
         entries = stamp(rows["lane"], rows["entered"] + 1)
         self._require(
             not self.clocks.knows(self.clocks.gather(rows["executed"]), entries).any(),
@@ -86,7 +89,7 @@ class Roles:
     def _step(self, op: Op, lanes: Array) -> None:
         if op.pc in self.visits.contest.pcs and len(lanes := self.visits.enter(op.pc, lanes)):
             live = list(members(self.visits.contest.flow.live[op.pc]))
-            for slot, held in self._judge.undefined.held_by(self.grid, lanes, live).items():
+            for slot, held in self._judge.undefined.held_by(*self.grid.part(lanes), live).items():
                 self._undefined.setdefault(slot, np.zeros(self.grid.size, np.uint64))[lanes] = held
 
     def _states(self, readers: Readers) -> Array:
@@ -141,8 +144,8 @@ class Roles:
         past, future = (in_cells(part, offsets & -offsets) for part in (past, future))
         for part in (past, future):
             owners, is_local = spaces.owners(part["location"]), spaces.is_local(part["location"])
-            part["location"] -= np.maximum(owners, 0) * spaces.shared_stride * are_blocks
-            part["location"][is_local] = spaces.local.location
+            part["location"] -= (spaces.starts[np.maximum(owners, 0)] - spaces.starts[0]) * are_blocks
+            part["location"][is_local] = -1
             part["has_many"] = is_local | ((owners >= 0) & are_blocks)
         written = future["location"][future["writes"]]
         past = past[

@@ -22,14 +22,16 @@ from ptxgen.sim.api import (
     Store,
 )
 from ptxgen.sim.events import MBARRIER_BYTES, Scope
+from ptxgen.verify.contention.clusters import RemoteUses
 from ptxgen.verify.contention.collectives import Collectives
-from ptxgen.verify.contention.contests import Unproved, orders_team
+from ptxgen.verify.contention.contests import AnyBarrier, Unproved, orders_team
 from ptxgen.verify.contention.inner_tickets import InnerTickets
+from ptxgen.verify.contention.log import ACCESS, VALUE_BYTES, joined
 from ptxgen.verify.contention.readable import OPTION, Readable
 from ptxgen.verify.contention.slices import Slice
 from ptxgen.verify.contention.teams import NotAlike, Sharing, Teams
 from ptxgen.verify.contention.tickets import acquire_scope
-from ptxgen.verify.contention.trace import ACCESS, MAX_ACCESSES, TOO_LARGE, VALUE_BYTES
+from ptxgen.verify.contention.trace import MAX_ACCESSES, TOO_LARGE
 from ptxgen.verify.contention.worlds import DONE, Worlds
 
 _ACCESS_WORK = 4
@@ -71,7 +73,8 @@ class Stepper:
         self.accesses: list[Array] = [np.zeros(0, ACCESS)]
         self.reads_after: set[tuple[int, int]] = set()  # a class, and how many writes it made before a read
         self.reads_shared = False  # besides what its own teams relay
-        self._relays = {pc: column for column, pc in enumerate(sorted(self.contest.relays))}
+        self._relays = {pc: n * teams.span for n, pc in enumerate(sorted(self.contest.relays))}
+        self._remote = RemoteUses(teams) if self.grid.shape.cluster_size > 1 else None
         self._exits: dict[int, Array] = {}
         self._exit_of = np.full(len(teams.parties), -2)
         self._steps = self._recorded = 0
@@ -99,7 +102,7 @@ class Stepper:
             elif isinstance(op, Branch):
                 for target, taking in op.split(worlds.registers, rows):
                     add_lanes(active, target, taking)
-            elif isinstance(op, Barrier | Collective):
+            elif isinstance(op, AnyBarrier | Collective):
                 add_lanes(waiting, pc, rows)
                 going, waiting[pc] = self.collectives.meet(worlds, op, waiting[pc])
                 add_lanes(active, pc + 1, going)
@@ -114,18 +117,22 @@ class Stepper:
                 raise Unproved("in another schedule, some threads may not reach this", self.code[pc])
         return choosers
 
+    def take_accesses(self) -> Array:
+        parts, self.accesses = self.accesses, []
+        return joined(*parts)
+
     def locate(self, worlds: Worlds, op: Access | Invalidate, rows: Array) -> Array:
         pointer, size = (op.pointer, op.bytes) if isinstance(op, Access) else (op.barrier, MBARRIER_BYTES)
         parties, spaces = worlds.parties(rows), self.grid.spaces
         try:
             addresses = pointer.addresses(worlds.registers, rows)
-            locations = self.grid.locate(
-                op, parties["lane"], pointer.space, addresses, size, size, pointer.base
-            )
+            locations = self.grid.locate(op, parties["lane"], pointer.space, addresses, size, pointer.base)
         except Fault as fault:
             raise Unproved(
                 f"in some order of the contenders, perhaps: {fault.diagnostic.message}", op
             ) from None
+        if self._remote:
+            self._remote.note(worlds, op, rows, spaces.owners(locations))
         is_astray = (spaces.owners(locations) >= 0) & (parties["block"] < 0)
         is_private = op.pc not in self.needs.exact or op.pc in self._relays or isinstance(op, Load)
         if is_astray.any() and not (self.teams.is_block and is_private):
@@ -219,7 +226,8 @@ class Stepper:
         made, chosen = np.zeros(len(rows), ACCESS), rows // worlds.width
         made["location"], made["pc"], made["time"] = locations, op.pc, self._steps
         made["length"] = length = op.bytes if isinstance(op, Access) else MBARRIER_BYTES
-        made["view"], made["party"] = worlds.lanes["view"][rows], worlds.lanes["party"][rows]
+        for name in ("view", "party", "meetings"):
+            made[name] = worlds.lanes[name][rows]
         for name in ("team", "phase", "leg", "batch", "low", "high", "won", "synced"):
             made[name] = worlds.worlds[name][chosen]
         made["reads"], made["writes"] = isinstance(op, Load | Atomic), writes
@@ -231,11 +239,12 @@ class Stepper:
             made["value"], made["is_exact"] = values, True
             np.add.at(worlds.worlds["writes"], chosen[writes], op.pc not in self.contest.draws)
         worlds.overwrite(rows[writes], locations[writes], length)
-        if op.pc in self._relays and not (
-            length <= VALUE_BYTES
-            and worlds.relay(self._relays[op.pc], rows, locations, length, made["value"])
+        for rank, at in (
+            groups(self.grid.spaces.owners(locations) % self.teams.span) if op.pc in self._relays else ()
         ):
-            raise Unproved("this hands a team more than one word", op)
+            relayed = rows[at], locations[at], length, made["value"][at]
+            if not (length <= VALUE_BYTES and worlds.relay(self._relays[op.pc] + rank, *relayed)):
+                raise Unproved("this hands a block more than one word", op)
         if op.pc not in self.contest.sure_draws:
             self.accesses.append(made)
 
@@ -243,6 +252,8 @@ class Stepper:
         """What follows a contest was checked in the real run. So every world must go on as that did."""
         if op.pc in self.contest.flow.must_trap:
             raise Unproved("in some order of the contenders, perhaps, a thread traps", op)
+        if self._remote:
+            self._remote.leave(worlds, op, rows)
         parties, is_end = worlds.lanes["party"][rows], isinstance(op, Exit)
         columns = [worlds.registers[slot][rows] for slot in members(self.needs.wanted.get(op.pc, 0))]
         if self.compares_views:

@@ -1,18 +1,19 @@
 """Groups a contest's visits into teams, and the teams into classes that are bound to act alike.
 
-A *team* is the threads that go through the contest together: one thread, lanes of a warp, or a block. Teams
-are in one *class* if each lane enters at the same place with the same values in the slots that the contest's
-course is computed from. One of them then stands for all. A *party* is one lane of a class.
+A *team* is the threads that go through the contest together: one thread, lanes of a warp, a block or a
+cluster. Teams of one launch are in one *class* if each lane enters at the same place with the same values in
+the slots that the contest's course is computed from. One of them then stands for all. A *party* is one lane
+of a class.
 """
 
 from enum import IntEnum
 
 import numpy as np
 
-from ptxgen.arrays import groups, turns
+from ptxgen.arrays import groups, is_uniform, turns
 from ptxgen.backend import Array
 from ptxgen.bitsets import members
-from ptxgen.sim.api import Barrier, Collective
+from ptxgen.sim.api import ClusterWait, Collective
 from ptxgen.sizes import WARP
 from ptxgen.verify.contention.contests import Unproved
 from ptxgen.verify.contention.slices import Slice
@@ -48,13 +49,13 @@ def unique_rows(table: Array) -> tuple[Array, Array]:
 
 
 def slot_values(visits: Visits, needed: list[int]) -> Array:
-    """A row for each visit: where it began, and the values that are `needed` there."""
+    """A row for each visit: where it began, and those of the values `needed` there that are not all alike."""
     pcs = visits.rows["pc"]
     columns = [pcs.astype(np.uint64)]
     for pc in np.unique(pcs).tolist():
         for slot in members(needed[pc]):
-            if visits.grid.program.slots[slot].kind in ("register", "special"):
-                columns.append(visits.registers(slot).astype(np.uint64) * (pcs == pc))
+            if not is_uniform((values := visits.registers(slot))[pcs == pc]):
+                columns.append(values.astype(np.uint64) * (pcs == pc))
     return np.stack(columns, axis=1)
 
 
@@ -63,7 +64,7 @@ def team_table(visits: Visits, width: int) -> Array:
     lanes, numbers = visits.rows["lane"], np.arange(len(visits.rows))
     if width == 1:
         return numbers[:, None]
-    if width == WARP and not any(isinstance(op, Barrier) for op in visits.contest.ops):
+    if width == WARP and not visits.contest.has_barrier:
         keys = np.where(visits.rows["meeting"], visits.rows["meeting"], numbers + 1)
     else:
         order, turn = turns(lanes)
@@ -78,29 +79,36 @@ def team_table(visits: Visits, width: int) -> Array:
 
 
 class Teams:
-    """`classes` numbers the class of each team in `table`. Party `c * width + n` is lane n of class c."""
+    """`classes` numbers the class of each team in `table`. Party `c * width + n` is lane n of class c.
+
+    A team begins in one of `blocks`, and has `span` of them. The `firsts` stand for their classes.
+    """
 
     def __init__(self, visits: Visits, needs: Slice, sharing: Sharing, batches: Array) -> None:
         """`batches` says which batch of tickets each visit drew from first, or is 0."""
         self.visits, ops, shape = visits, visits.contest.ops, visits.grid.shape
-        self.is_block = any(isinstance(op, Barrier) for op in ops)
-        self.width = (
-            shape.stride if self.is_block else WARP if any(isinstance(op, Collective) for op in ops) else 1
-        )
+        self.is_block, in_warps = visits.contest.has_barrier, any(isinstance(op, Collective) for op in ops)
+        self.span = shape.cluster_size if any(isinstance(op, ClusterWait) for op in ops) else 1
+        self.width = shape.stride * self.span if self.is_block else WARP if in_warps else 1
         self.table = table = team_table(visits, self.width)
-        self.blocks = visits.rows["lane"][table.max(axis=1)] // shape.stride
+        self.blocks = visits.rows["lane"][table.max(axis=1)] // (shape.stride * self.span) * self.span
         states = np.append(unique_rows(slot_values(visits, needs.needed))[1], -1)[table]
         drawn = np.append(batches, 0)[table].max(axis=1)
-        place = (0 * self.blocks, self.blocks, np.arange(len(table)))[sharing]
-        first, self.classes = unique_rows(np.column_stack((states, drawn, place)))
-        self.batches, self.sizes = drawn[first], np.bincount(self.classes)
-        self.parties = self.parties_of(table[first].ravel())
+        ranks = visits.grid.launches[self.blocks] * shape.cluster_size + self.blocks % shape.cluster_size
+        place = (ranks, self.blocks, np.arange(len(table)))[sharing]
+        self.firsts, self.classes = unique_rows(np.column_stack((states, drawn, place)))
+        self.batches, self.sizes = drawn[self.firsts], np.bincount(self.classes)
+        self.parties = self.parties_of(table[self.firsts].ravel())
         self.joins: dict[tuple[int, ...], int] = {}  # of clocks, as their worlds have made them
         self._merge_parties()
 
+    def spanned(self) -> Array:
+        """A row of blocks for each team."""
+        return np.asarray(self.blocks[:, None] + np.arange(self.span))
+
     def parties_of(self, visits: Array) -> Array:
         """Those of single visits."""
-        parties, rows = np.zeros(len(visits), PARTY), self.visits.rows[visits]
+        parties, rows = np.zeros(len(visits), PARTY), self.visits.rows.take(visits)
         parties["visit"], parties["view"], parties["left"] = (
             visits,
             rows["view"] * (visits >= 0),

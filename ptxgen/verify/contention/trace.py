@@ -8,29 +8,20 @@ import numpy as np
 from ptxgen.arrays import groups
 from ptxgen.backend import Array
 from ptxgen.bitsets import members
-from ptxgen.sim.api import Access, Barrier, Collective, Exit, Fence, Grid, Op
+from ptxgen.sim.api import ClusterArrive, Collective, Exit, Fence, Grid, Op
 from ptxgen.sizes import WARP
-from ptxgen.verify.contention.contests import Contest, Unproved
+from ptxgen.verify.contention.contests import AnyBarrier, Contest, Unproved
+from ptxgen.verify.contention.joint_grid import JointGrid
+from ptxgen.verify.contention.log import Log
 from ptxgen.verify.memory.pending import Batch
 from ptxgen.verify.memory.races import Races
 from ptxgen.verify.order.vector_clocks import TIME, stamp
 from ptxgen.verify.values.tracker import Meeting, Tracker
 
-VALUE_BYTES = 16
 MAX_ACCESSES = 3_000_000
 _LEAST_WORK, _WORK_FOR_A_STEP, _WORK_FOR_A_BLOCK = 15_000, 4, 200  # in steps of a world
 TOO_LARGE = "the launch is too large for the argument about this"
 
-# An access of the run, or one that a contest can make in some schedule. It comes after all that `view` knows,
-# and before whatever knows `end` or `signal`. `thread` and `block` are -1 if they vary.
-ACCESS = np.dtype(
-    [(name, np.int64) for name in ("location", "view", "executed", "end", "signal", "won")]
-    + [(name, np.int32) for name in ("length", "pc", "time", "thread", "block")]
-    + [(name, np.int32) for name in ("party", "team", "phase", "leg", "batch", "low", "high", "counter")]
-    + [("value", np.uint64, 2), ("scope", np.int8), ("size", np.int8)]
-    + [(name, bool) for name in ("reads", "writes", "async_proxy", "is_exact", "is_certain", "has_many")]
-    + [(name, bool) for name in ("is_written", "synced")]
-)
 # One thread's pass through a contest. `meeting` is the same for the lanes of a warp that go through together.
 # It `is_blank` if the registers for inner tickets hold no value.
 VISIT = np.dtype(
@@ -39,13 +30,6 @@ VISIT = np.dtype(
         for name in ("lane", "pc", "view", "executed", "entered", "left", "meeting", "accessed", "is_blank")
     ]
 )
-
-
-def bytes_at(grid: Grid, locations: Array, length: int) -> Array:
-    """The first `VALUE_BYTES` of each range, as the `value` of an access."""
-    values, count = np.zeros((len(locations), VALUE_BYTES), np.uint8), min(length, VALUE_BYTES)
-    values[:, :count] = grid.memory.bytes[locations[:, None] + np.arange(count)]
-    return values.view(np.uint64)
 
 
 class Visits:
@@ -60,8 +44,7 @@ class Visits:
     def registers(self, slot: int) -> Array:
         """A slot's value at the start of each visit."""
         if self.grid.program.slots[slot].kind != "register":
-            held: Array = self.grid.registers[slot][self.rows["lane"]]
-            return held
+            return self.grid.values(slot, self.rows["lane"])
         values = np.zeros(len(self.rows), self.grid.program.slots[slot].dtype)
         for numbers, part in self._snapshots[slot]:
             values[numbers] = part
@@ -78,7 +61,7 @@ class Visits:
             self.rows = np.concatenate((self.rows, rows))
             for slot in members(self.contest.flow.live[pc]):
                 if self.grid.program.slots[slot].kind == "register":
-                    self._snapshots[slot].append((numbers, self.grid.registers[slot][lanes]))
+                    self._snapshots[slot].append((numbers, self.grid.values(slot, lanes)))
         return lanes
 
     def leave(self, lanes: Array) -> Array:
@@ -105,7 +88,8 @@ class Trace(Tracker):
 
     def __init__(self, races: Races, contests: list[Contest]) -> None:
         self.history, self.ordering = races.history, races.ordering
-        self.grid, code = self.ordering.machine.grids[0], self.ordering.machine.grids[0].program.code
+        self.grid = JointGrid(self.ordering.machine)
+        self.log, code = Log(self.grid, self.ordering), self.grid.program.code
         self.last_access = np.zeros(self.grid.size, np.int64)
         self.visits = [Visits(contest, self) for contest in contests]
         self.varying = np.zeros(len(code), bool)
@@ -116,9 +100,9 @@ class Trace(Tracker):
         self._is_inside = np.zeros(self.grid.size, bool)
         self.forgets = [visits for visits in self.visits if _learns_by_luck(visits.contest)]
         self._saved = [clocks.copy() for clocks in self._clocks()]
-        self._log: list[Array] = [np.zeros(0, ACCESS)]
+        self._arrivals = np.zeros(self.grid.shape.blocks // self.grid.shape.cluster_size, np.int64)
         self._work = 0
-        self._logged, self._written = 0, self.history.count
+        self._written = self.history.count
         races.is_set_aside = self._record
         self.history.lucky_reads = {code[pc] for pc in np.flatnonzero(self.varying)}
 
@@ -133,12 +117,6 @@ class Trace(Tracker):
         ):
             raise Unproved(TOO_LARGE, op)
 
-    def accesses(self) -> Array:
-        """All of them, in their order. The `value` of a write is what memory held before."""
-        if len(self._log) > 1:  # as plain bytes, since NumPy would copy them field by field
-            self._log = [np.concatenate([part.view(np.uint8) for part in self._log]).view(ACCESS)]
-        return self._log[0]
-
     def step(self, grid: Grid, op: Op, lanes: Array) -> None:
         if self._written < self.history.count:
             rows, self._written = np.arange(self._written, self.history.count), self.history.count
@@ -146,7 +124,7 @@ class Trace(Tracker):
             for time, at in groups(self.history.rows["stamp"][rows] & TIME):
                 for call in self.on_writes:
                     call(self.ordering.op_of(time), rows[at])
-        inside = self.inside.get(op.pc)
+        inside, lanes = self.inside.get(op.pc), grid.first + lanes
         if inside or self._is_inside[lanes].any():
             self._move(op, lanes, None if isinstance(op, Exit) else inside)
         for call in self.on_step:
@@ -156,7 +134,7 @@ class Trace(Tracker):
         """Copies of an instruction meet as one, so `meeting.op` may be a copy that no lane is at."""
         for inside in filter(None, dict.fromkeys(self.inside.get(op.pc) for op, _ in meeting.copies)):
             for team in meeting.teams:
-                inside.meet(meeting.lanes[team])
+                inside.meet(meeting.grid.first + meeting.lanes[team])
 
     def _move(self, op: Op, lanes: Array, inside: Visits | None) -> None:
         for visits in self.visits:
@@ -169,6 +147,22 @@ class Trace(Tracker):
                 saved[..., entered] = clocks[..., entered]
         if inside and isinstance(op, Collective) and op.orders_memory:
             inside.meet(lanes)
+        if inside and isinstance(op, ClusterArrive) and inside in self.forgets:
+            self._arrive(inside, lanes)
+
+    def _arrive(self, visits: Visits, lanes: Array) -> None:
+        """A cluster passes one of a contest's cluster barriers in every order. So its threads need not forget
+        what each of them knew on entry."""
+        shape, clocks = self.grid.shape, self.ordering.clocks
+        np.add.at(self._arrivals, shape.cluster_number(lanes), 1)
+        full = np.flatnonzero(self._arrivals == shape.threads * shape.cluster_size)
+        self._arrivals[full], width = 0, shape.stride * shape.cluster_size
+        lanes = (full[:, None] * width + np.arange(width)).ravel()
+        if len(lanes := lanes[visits.current[lanes] >= 0]):
+            entries = stamp(lanes, visits.rows["entered"][visits.current[lanes]])
+            teams = full.searchsorted(lanes // width)
+            for saved in self._saved[:2]:
+                saved[lanes] = clocks.gather_teams(teams, clocks.join(saved[lanes], entries))[teams]
 
     def _clocks(self) -> tuple[Array, ...]:
         o = self.ordering
@@ -176,28 +170,11 @@ class Trace(Tracker):
 
     def _record(self, batch: Batch) -> bool:
         """Gives whether the accesses depend on the schedule."""
-        ordering, kind, threads = self.ordering, batch.kind, batch.threads
-        op, rows = ordering.op_of(ordering.now), np.zeros(len(threads), ACCESS)
-        rows["location"], rows["length"], rows["pc"], rows["time"] = (
-            batch.locations,
-            batch.length,
-            op.pc,
-            ordering.now,
-        )
-        rows["view"], rows["executed"] = ordering.happened[threads], ordering.executed[threads]
-        rows["end"], rows["thread"] = batch.stamps, -1 if kind.is_copy else threads
-        rows["block"], rows["team"] = threads // self.grid.shape.stride, -1
-        rows["async_proxy"] = kind.async_proxy
-        rows["writes"], rows["reads"] = kind.writes, op.is_read if isinstance(op, Access) else not kind.writes
-        if not kind.is_copy:
-            rows["scope"], rows["size"] = kind.scope, -1 if kind.on_barrier else kind.size
-        if kind.writes:
-            rows["value"] = bytes_at(self.grid, batch.locations, batch.length)
+        op, threads = self.ordering.op_of(self.ordering.now), batch.threads
         if op.pc in self.inside and not self._is_inside[threads].all():
             raise Unproved("this is part of a poll too", op)
-        self._log.append(rows)
-        self._logged += len(rows)
-        if self._logged > MAX_ACCESSES:
+        self.log.add(op, batch)
+        if self.log.count > MAX_ACCESSES:
             raise Unproved(TOO_LARGE, op)
         self.last_access[threads] = batch.stamps
         return bool(self.varying[op.pc])
@@ -206,7 +183,7 @@ class Trace(Tracker):
 def _learns_by_luck(contest: Contest) -> bool:
     """Whether it has any synchronisation that another schedule could skip, or pair up in another way."""
     return any(
-        op.polls or isinstance(op, Barrier | Collective | Fence) if op.pc in contest.arms else op.polls
+        op.polls or isinstance(op, AnyBarrier | Collective | Fence) if op.pc in contest.arms else op.polls
         for op in contest.ops
         if op.pc not in contest.sure_draws
     )

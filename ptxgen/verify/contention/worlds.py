@@ -21,6 +21,7 @@ from ptxgen.verify.spin.replay import Scratch
 
 DONE = -1
 # `pending` is what a later fence acquires. A lane `is_blank` if the value that it offers a shuffle is lost.
+# `meetings` counts the barriers of its block since the last one of its cluster, where that is the team.
 LANE = np.dtype(
     [
         ("party", np.int64),
@@ -28,6 +29,7 @@ LANE = np.dtype(
         ("view", np.int64),
         ("pending", np.int64, len(LEVELS)),
         ("is_blank", np.int64),
+        ("meetings", np.int64),
     ]
 )
 # What tells worlds apart, besides their lanes:
@@ -35,7 +37,8 @@ LANE = np.dtype(
 #   two came later, as the `cause` of its next draw;
 # - how many `writes` it made that a contest may read, and how many words it `passed` that rivals had taken;
 # - where it read last, the value there, and whether that was `taken`;
-# - whether it has `synced` as a whole block, and whether it has `forked` once or more often since its draw.
+# - whether it has `synced` as a whole team, and whether it `uses_remote` shared memory since it last did;
+# - whether it has `forked` once or more often since its draw.
 STATE = (
     "team",
     "batch",
@@ -49,12 +52,13 @@ STATE = (
     "last_value",
     "taken",
     "synced",
+    "uses_remote",
     "forked",
 )
 # Its lanes are in no order within a `phase`. A `leg` runs from one choice to the next. `parent` is the state
 # in which it chose, and with `is_progress` that choice cannot be made for ever.
 WORLD = np.dtype([(name, np.int64) for name in (*STATE, "phase", "leg", "parent", "is_progress")])
-# What one relaying store has left in shared memory. A `length` below 0 says that the value is lost.
+# What one relaying store has left in one block's shared memory. A `length` below 0 says that it is lost.
 CELL = np.dtype([("location", np.int64), ("length", np.int64), ("value", np.uint64, 2)])
 
 
@@ -77,20 +81,22 @@ class Worlds:
         lanes["party"], lanes["view"] = np.arange(len(parties)), parties["view"]
         lanes["pc"] = np.where(parties["visit"] < 0, DONE, visits.rows["pc"][parties["visit"]])
         initial = functools.cache(lambda slot: visits.registers(slot)[parties["visit"]])
-        return cls(teams, worlds, lanes, np.zeros((count, len(visits.contest.relays)), CELL), initial)
+        cells = np.zeros((count, len(visits.contest.relays) * teams.span), CELL)
+        return cls(teams, worlds, lanes, cells, initial)
 
     def __len__(self) -> int:
         return len(self.worlds)
 
     def take(self, chosen: Array) -> Worlds:
         rows = (chosen[:, None] * self.width + np.arange(self.width)).ravel()
-        taken = Worlds(self.teams, self.worlds[chosen], self.lanes[rows], self.cells[chosen], self._initial)
+        parts = self.worlds.take(chosen), self.lanes.take(rows), self.cells.take(chosen, axis=0)
+        taken = Worlds(self.teams, *parts, self._initial)
         taken.registers.update((slot, self.registers[slot][rows]) for slot in self.written)
         taken.written = set(self.written)
         return taken
 
     def parties(self, rows: Array) -> Array:
-        parties: Array = self.teams.parties[self.lanes["party"][rows]]
+        parties: Array = self.teams.parties.take(self.lanes["party"][rows])
         return parties
 
     def states(self, needed: list[int]) -> Array:
@@ -130,9 +136,9 @@ class Worlds:
             self.acquire(rows, self.lanes["pending"][rows, : op.scope], op.scope)
             self.lanes["pending"][rows, : op.scope] = 0
 
-    def meet(self, chosen: Array) -> None:
-        """All the lanes of these worlds pass a barrier."""
-        views = self.lanes["view"].reshape(len(self), -1)
+    def meet(self, chosen: Array, width: int) -> None:
+        """These groups of so many lanes pass a barrier."""
+        views = self.lanes["view"].reshape(-1, width)
         first, which = unique_rows(views[chosen])
         joined, joins = [], self.teams.joins
         for known in map(np.unique, views[chosen[first]]):
@@ -168,7 +174,7 @@ class Worlds:
 
     def relayed(self, op: Access, rows: Array, locations: Array) -> tuple[Array, Array] | None:
         """Which reads find a relayed value, and those values. None if one of them needs a lost value."""
-        touches, cells = self._touches(rows, locations, op.bytes), self.cells[rows // self.width]
+        touches, cells = self._touches(rows, locations, op.bytes), self.cells.take(rows // self.width, axis=0)
         offsets = locations[:, None] - cells["location"]
         if (touches & ((offsets < 0) | (offsets + op.bytes > cells["length"]))).any():
             return None
@@ -180,6 +186,6 @@ class Worlds:
         return at, values.view(np.uint64)
 
     def _touches(self, rows: Array, locations: Array, length: int) -> Array:
-        cells = self.cells[rows // self.width]
+        cells = self.cells.take(rows // self.width, axis=0)
         offsets = locations[:, None] - cells["location"]
         return np.asarray((offsets < abs(cells["length"])) & (offsets > -length) & (cells["length"] != 0))

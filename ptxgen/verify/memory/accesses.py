@@ -46,6 +46,7 @@ class Accesses:
         self.judge, self.unwritten = judge, UnwrittenReads(races, judge.trackers, judge.undefined)
         self.races, self.ordering = races, races.ordering
         self.early_use: Fault | None = None
+        self.argued: set[Op] = set()  # a proof checks that the blocks are there whose memory these use
         self._late_loads: LateLoads | None = None
         LaunchOrder(self.ordering)
         if footprints := RECORDING.get(self.ordering.machine.memory):
@@ -83,7 +84,7 @@ class Accesses:
             self._mbarriers.pop(batch.grid, None)
         elif batch.kind.writes and not batch.kind.on_barrier and batch.grid.mbarriers:
             self._check_spares_mbarriers(op, batch)
-        if batch.kind.async_proxy or batch.grid.shape.cluster_size > 1:
+        if batch.kind.async_proxy or (batch.grid.shape.cluster_size > 1 and op not in self.argued):
             self._note_remote_uses(op, batch)
         self.check_races(op, batch)
         if isinstance(op, Load) and op.non_coherent:

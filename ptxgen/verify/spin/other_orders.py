@@ -1,10 +1,12 @@
 """What the order of this run's writes to a word does not tell a poll, and what it does."""
 
+from typing import TypeGuard
+
 import numpy as np
 
 from ptxgen.arrays import groups
 from ptxgen.backend import Array
-from ptxgen.sim.api import Atomic
+from ptxgen.sim.api import Atomic, Op
 from ptxgen.verify.order.vector_clocks import TIME
 from ptxgen.verify.order.write_history import History
 
@@ -25,6 +27,10 @@ def without_previous(history: History, threads: Array, newest: Array) -> tuple[A
             words = values[part, 0], rows["operand"][newest[at[part]]]
             values[part, 0], is_listed[part] = op.combine(*(w.astype(f"u{op.word}") for w in words)), True
     return at[is_listed], values[is_listed]
+
+
+def is_swap(op: Op) -> TypeGuard[Atomic]:
+    return isinstance(op, Atomic) and op.operator in ("cas", "exch", "or")
 
 
 def is_awaited(history: History, threads: Array, newest: Array) -> Array:

@@ -22,7 +22,7 @@ from ptxgen.verify.spin.alternatives import Acceptable, Alternatives
 from ptxgen.verify.spin.early_try_wait import EarlyTryWaits
 from ptxgen.verify.spin.give_ups import GiveUps, can_time_out
 from ptxgen.verify.spin.iterations import Iteration, PriorAtomic
-from ptxgen.verify.spin.other_orders import is_awaited, without_previous
+from ptxgen.verify.spin.other_orders import is_awaited, is_swap, without_previous
 from ptxgen.verify.spin.plain_waits import plain_wait
 from ptxgen.verify.spin.regions import Region
 from ptxgen.verify.spin.replay import NOWHERE, SPINS, Replay, Scratch, Step, keys_of, only
@@ -83,9 +83,16 @@ class Polls(StrongReads):
         if (passing := moved & ~spinning).any():
             self._commit(_iteration_of(replay, passing, prior_atomic))
             _go_on(replay, passing, self.accesses.judge.undefined.blank[grid])
-        if isinstance(op := grid.program.code[region.start], Atomic) and not (prior_atomic or moved.all()):
-            self._await(grid, region, op, lanes[~moved])
-        return spinning, lanes[~moved]
+        op, stuck = grid.program.code[region.start], np.flatnonzero(~moved)
+        if is_swap(op) and len(stuck) and not (prior_atomic or len(self.contended)):
+            # Only one of the lanes at a word can succeed. To fail now would be a pass like any other.
+            spinning[stuck] = True
+            spinning[
+                stuck := np.sort(stuck[np.unique(op.locate(grid, lanes[stuck]), return_index=True)[1]])
+            ] = False
+            grid.spin(region.start, lanes[spinning & ~moved])
+            self._await(grid, region, op, lanes[stuck])
+        return spinning, lanes[stuck]
 
     def acceptable(self, iteration: Iteration, *, with_side_exits: bool = False) -> list[Acceptable]:
         """For each read of the poll, the writes that would let it succeed, found by replaying it with each.
@@ -127,12 +134,12 @@ class Polls(StrongReads):
         The write that it then makes is ordered after that one. So two threads that hand a word back and forth
         have one order in every schedule, however many such pairs there are.
         """
-        if len(self.contended) or op in self.history.lucky_reads or op.operator not in ("cas", "exch"):
+        if op in self.history.lucky_reads:
             return
         locations = op.locate(grid, lanes)
-        _, first, users = np.unique(locations, return_index=True, return_counts=True)
-        at = np.flatnonzero(is_awaited(self.history, grid.first + lanes, self.newest(op, locations)))
-        if len(at := np.intersect1d(at, first[users == 1])):
+        if len(
+            at := np.flatnonzero(is_awaited(self.history, grid.first + lanes, self.newest(op, locations)))
+        ):
             lanes, locations = lanes[at], locations[at]
             values = scalar(op, op.fetch(grid, locations), 0)
             step = Step(op, np.arange(len(at)), locations, keys_of(op, locations), values)
