@@ -19,7 +19,8 @@ from ptxgen.sim.decode.provenance import carriers
 from ptxgen.sim.flow import Flow, flow_of
 from ptxgen.sim.operands.compute import Compute
 from ptxgen.sim.ops.access import Access, Atomic, Fence, Load, Store
-from ptxgen.sim.ops.barriers import Barrier, ClusterArrive, ClusterWait
+from ptxgen.sim.ops.barriers import Barrier
+from ptxgen.sim.ops.cluster_barriers import ClusterArrive, ClusterWait
 from ptxgen.sim.ops.copies import GroupOp
 from ptxgen.sim.ops.matrices import MatrixOp
 from ptxgen.sim.ops.control import Branch, Clock, Exit, GridDependency, Opaque
