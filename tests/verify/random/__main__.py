@@ -10,6 +10,7 @@ import click
 from tests.verify.random.cache import remembering
 from tests.verify.random.comparison import compare, shrink
 from tests.verify.random.generator import generate
+from tests.verify.random.spelling import Spelling
 
 OUTCOMES = ("verified", "argued", "fault", "unknown", "too large", "wrong")
 TOTALS_EVERY = 500
@@ -49,7 +50,8 @@ def main(seed, count, pattern, most, out):
 
 
 def show(kernel, path, result):
-    text = f"// ptxgen verify {path} {kernel.options}\n// {result}\n{kernel.ptx}"
+    spelling = Spelling(kernel)
+    text = f"// ptxgen verify {path} {spelling.options}\n// {result}\n{spelling.ptx}"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     click.echo(text)

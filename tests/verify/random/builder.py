@@ -25,6 +25,7 @@ class Builder:
         scopes += ["cluster"] * (self.layout.blocks == self.layout.cluster) + ["cta"] * 3 * (
             self.layout.blocks == 1
         )
+        scopes = ["sys"] if self.layout.devices > 1 else scopes
         text = re.sub(r"\.S\b", lambda _: f".{self.pick(*scopes)}", text)
         self.lines += filter(None, map(str.strip, text.split(";")))
 
@@ -37,6 +38,9 @@ class Builder:
             name = self.shared(stem, size)
             self.setup += [f"st.weak {name}[{index}], 0" for index in range(size)]
             return name
+        return self.buffer(stem, size)
+
+    def buffer(self, stem, size=1):
         self.sizes[name := self.name(stem)] = size
         return name
 
@@ -138,9 +142,26 @@ class Builder:
     def arrive(self, mbarrier):
         self.emit(f"mbarrier.arrive.release.{self.pick('cta', 'cta', 'cluster')} {mbarrier}")
 
-    def wait_phase(self, mbarrier, parity, skip=None):
+    def wait_phase(self, mbarrier, parity, skip=None, scope="cta"):
         self.spin(
-            f"mbarrier.{self.pick('try', 'test')}_wait.acquire.cta r, {mbarrier}, {parity}", "beq r, 0", skip
+            f"mbarrier.{self.pick('try', 'test')}_wait.acquire.{scope} r, {mbarrier}, {parity}",
+            "beq r, 0",
+            skip,
+        )
+
+    def proxy_fence(self, space):
+        return self.pick("proxy_fence", f"proxy_fence.{space}")
+
+    def load_in_bulk(self, target, source, mbarrier, size=1):
+        """Arrives once."""
+        copies = [f"bulk {target}[{index}], {source}[{index}], {mbarrier}, 1" for index in range(size)]
+        copy = self.pick("; ".join(copies), f"bulk {target}[0], {source}[0], {mbarrier}, {size}")
+        arrive, expect = (
+            f"mbarrier.arrive.release.cta {mbarrier}",
+            f"mbarrier.expect_tx.relaxed.cta {mbarrier}, {size}",
+        )
+        self.emit(
+            self.pick(f"{arrive}, {size}; {copy}", f"{copy}; {arrive}, {size}", f"{expect}; {copy}; {arrive}")
         )
 
     def spin(self, poll, again, skip=None):
@@ -177,6 +198,14 @@ class Builder:
     def block_barrier(self):
         if self.layout.per_block > 1:
             self.emit("bar.warp.sync -1" if self.layout.warps == 1 and self.chance(0.4) else "barrier.sync 0")
+
+    def cluster_barrier(self, *, orders=True):
+        arrivals = [
+            "cluster.arrive.release",
+            "cluster.arrive.release",
+            "fence.acq_rel.cluster; cluster.arrive.relaxed",
+        ]
+        self.emit(f"{self.pick(*arrivals, *['cluster.arrive.relaxed'] * 3 * (not orders))}; cluster.wait")
 
     @contextlib.contextmanager
     def leader(self):

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from tests.verify.random.oracle import decide
 
-_SOURCES = ("kernel", "liveness", "machine", "memory", "oracle")
+_SOURCES = "arithmetic collectives copies kernel liveness machine mbarriers memory oracle"
 
 
 def remembering(folder):
     """`decide`, with its answers in `folder`. They hold only for the oracle's present code."""
-    code = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES)
+    code = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES.split())
     folder.mkdir(parents=True, exist_ok=True)
 
     def oracle(kernel):

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from ptxgen import Budgets
 from ptxgen.backend import Launch
 from ptxgen.binary import Binary
@@ -10,16 +12,28 @@ from ptxgen.errors import LaunchError
 from ptxgen.ptx.targets import Target
 from ptxgen.verify.verifier import Verifier
 from tests.verify.bodies import arguments_spied
-from tests.verify.random.generator import is_valid, with_lines
 from tests.verify.random.liveness import Liveness
+from tests.verify.random.mutations import is_valid, with_lines
 from tests.verify.random.oracle import decide
+from tests.verify.random.spelling import Spelling
 
 # Far below the defaults, to bound the time that an `unknown` takes. The budget of steps also bounds the
 # number of schedules, so a run that does not end has a lower limit of its own.
 BUDGETS = Budgets(steps=100_000, schedules=100)
 STEPS_OF_ONE_RUN = 4000
-# These forbid what the memory model allows. All that the oracle can confirm is that the results vary.
-RULES_ABOUT_RESULTS = ("stale-read", "unordered-volatile")
+# These rules forbid what does no harm in the oracle. All that it can confirm is the doubt behind each.
+DOUBTS = {
+    "stale-read": "results vary",
+    "unordered-volatile": "results vary",
+    "overtaken-wait": "phases vary",
+    "mbarrier-miscount": "phases vary",
+    "uninitialized-read": "an atomic may read no value",
+    "early-exit": "a return stands for an arrival",
+}
+# These assumptions grant more than the oracle does, so it is the strict verdict that must agree with it.
+GRANTS = ("without changing it", "computed from another lane's load", "arrival of any scope frees")
+# These excuse no race that the oracle sees.
+NOTES = ("results may vary", "a bulk copy needs no proxy fence", "an mbarrier goes on", "a wait of scope")
 
 
 class _Endless(Exception):
@@ -28,17 +42,33 @@ class _Endless(Exception):
 
 def verify(kernel, *, strict=False):
     """The only contact with the verifier."""
-    starts = {}
+    starts, spelling = {}, Spelling(kernel)
 
     def progress(steps, run):
         if steps - starts.setdefault(run, steps) >= STEPS_OF_ONE_RUN:
             raise _Endless
 
     verifier, layout = Verifier(Target(90), budgets=BUDGETS, progress=progress, strict=strict), kernel.layout
-    buffers = [verifier.allocate(size, fill=0) for size in kernel.buffers.values()]
-    binary, cluster = Binary("k.ptx", Target(90), kernel.ptx), layout.cluster if layout.cluster > 1 else None
+    buffers = [verifier.allocate(size, fill=0) for size in spelling.buffers.values()]
+    binary, cluster = (
+        Binary("k.ptx", Target(90), spelling.ptx),
+        layout.cluster if layout.cluster > 1 else None,
+    )
+    grid = layout.blocks // layout.devices
+    launches = [
+        Launch(
+            binary,
+            "k",
+            grid,
+            layout.block_size,
+            buffers + [np.uint32(device * grid)] * (layout.devices > 1),
+            cluster,
+            device=device,
+        )
+        for device in range(layout.devices)
+    ]
     try:
-        verifier.launch(Launch(binary, "k", layout.blocks, layout.block_size, buffers, cluster=cluster))
+        verifier.launch(*launches)
     except LaunchError:
         if verifier.verification.verdict == "verified":
             raise
@@ -63,21 +93,19 @@ def compare(kernel, oracle=decide):
         return Comparison("unknown")
     except Exception as error:
         return Comparison("wrong", f"the verifier raises {type(error).__name__}")
-    listed = [text for text in verification.assumptions if not text.startswith("results may vary")]
-    # To the oracle an atomic always writes, so it is the strict verdict that must agree with it there.
-    excuses_atomic = finding.fault == "race" and any("without changing it" in text for text in listed)
-    if excuses_atomic and verify(kernel, strict=True).verdict == "fault":
+    listed = [text for text in verification.assumptions if not text.startswith(NOTES)]
+    is_granted = finding.fault == "race" and any(grant in text for grant in GRANTS for text in listed)
+    if is_granted and verify(kernel, strict=True).verdict == "fault":
         return Comparison("fault")
     if verification.verdict == "verified" and finding.fault:
         return Comparison("wrong", f"verified, but the oracle finds: {finding.fault}")
     if verification.verdict == "verified" and finding.excused and not listed:
         return Comparison("wrong", f"verified with no assumption about: {min(finding.excused)}")
     if verification.verdict == "fault" and not (finding.fault or finding.excused):
-        if verification.diagnostics[0].rule in RULES_ABOUT_RESULTS and len(finding.endings) > 1:
+        rule = verification.diagnostics[0].rule
+        if DOUBTS.get(rule) in finding.doubts:
             return Comparison("fault")
-        return Comparison(
-            "wrong", f"the oracle finds nothing, but the verifier: {verification.diagnostics[0].rule}"
-        )
+        return Comparison("wrong", f"the oracle finds nothing, but the verifier: {rule}")
     return Comparison(verification.verdict, is_argued=verification.verdict == "verified" and any(proofs))
 
 
@@ -93,7 +121,7 @@ def shrink(kernel):
     while size != (size := (kernel.layout, len(kernel.lines))):
         for field in kernel.layout._fields:
             layout = kernel.layout._replace(**{field: getattr(kernel.layout, field) - 1})
-            is_launchable = min(layout) > 0 and layout.blocks % layout.cluster == 0
+            is_launchable = min(layout) > 0 and layout.blocks % (layout.cluster * layout.devices) == 0
             if is_launchable and still_disagrees(smaller := replace(kernel, layout=layout)):
                 kernel = smaller
         for length in (8, 4, 2, 1):

@@ -1,13 +1,11 @@
 """From a seed to a kernel: one or two protocols, and up to two mutations."""
 
 import random
-import re
-from dataclasses import replace
 
-from tests.verify.random import contention, handoffs
+from tests.verify.random import clusters, contention, handoffs, pipelines, unstructured, warps
 from tests.verify.random.builder import Builder
 from tests.verify.random.kernel import Kernel, Layout
-from tests.verify.random.liveness import Liveness
+from tests.verify.random.mutations import ANY, SMALL, mutated
 
 PROTOCOLS = (
     handoffs.chain,
@@ -38,81 +36,79 @@ LAYOUTS = (
     *[Layout(1, warps=3), Layout(1, lanes=3), Layout(2, warps=2), Layout(2, lanes=2)] * 2,
     *(Layout(2, cluster=2), Layout(4), Layout(4, cluster=2), Layout(1, warps=2, lanes=2)),
 )
-# A pattern in a line, and what it may become.
-REWRITES = (
-    (r"(?<!^fence)\.(acquire|release|acq_rel)\b", (".relaxed",)),
-    (r"(?<=^atom)\.acq_rel", (".acquire", ".release")),
-    (r"^fence\.\w+", ("fence.acquire", "fence.release", "fence.acq_rel", "fence.sc")),
-    (r"\.(gpu|sys|cluster)\b", (".cta", ".cta", ".cluster")),
-    (r"^(ld|st)\.(\w+\.\w+|volatile)", (r"\1.weak",)),
-    (r"^(ld|st)\.weak", (r"\1.relaxed.gpu", r"\1.relaxed.cta")),
-    (r"^b(eq|ne|lt|ge) ", ("beq ", "bne ", "blt ", "bge ")),
-    (r"\bme\b", ("t", "b")),
-    (r"^barrier\.sync 0", ("bar.warp.sync -1",)),
-    (r"^(timeout.*,) \w+", (r"\1 End", r"\1 Trap")),
-    (r"^atom\.(\w+\.\w+)\.cas (.*), \w+, (\w+)$", (r"atom.\1.exch \2, \3",)),
+ONE_BLOCK = (*[Layout(1, warps=2), Layout(1, lanes=2)] * 2, Layout(1, warps=3), Layout(1, lanes=3))
+PAIRS = (Layout(2), Layout(2), Layout(1, warps=2), Layout(1, lanes=2))
+ONE_CLUSTER = (
+    *[Layout(2, cluster=2)] * 4,
+    Layout(2, lanes=2, cluster=2),
+    Layout(2, warps=2, cluster=2),
+    Layout(3, cluster=3),
+)
+TWO_WARPS = (Layout(2, lanes=2), Layout(1, warps=2, lanes=2))
+DEVICES = (
+    *[Layout(2, devices=2)] * 4,
+    Layout(3, devices=3),
+    Layout(2, lanes=2, devices=2),
+    Layout(4, devices=2),
+)
+
+
+def on_devices(k):
+    k.pick(*PROTOCOLS)(k)
+
+
+# Every third seed takes one of these, with a layout that suits it.
+SPECIALISED = (
+    (pipelines.staged_copies, ONE_BLOCK),
+    (pipelines.copied_message, PAIRS),
+    (pipelines.copies_arrive, ONE_BLOCK),
+    (pipelines.bulk_ring, ONE_BLOCK),
+    (pipelines.bulk_stores, ONE_BLOCK),
+    (pipelines.stored_message, PAIRS),
+    (clusters.remote_exchange, ONE_CLUSTER),
+    *[(clusters.remote_ring, ONE_CLUSTER)] * 2,
+    (clusters.multicast, ONE_CLUSTER[:5]),
+    *[(clusters.remote_protocol, ONE_CLUSTER[:5])] * 2,
+    *[(on_devices, DEVICES)] * 2,
+    (handoffs.swapped_signals, (*DEVICES[2:6], Layout(2))),
+    (handoffs.signed_counts, (*DEVICES[2:6], Layout(2))),
+    *[(warps.voted_poll, TWO_WARPS)] * 2,
+    (warps.warp_ticket, (*TWO_WARPS, Layout(1, lanes=3))),
+    (warps.last_warp, TWO_WARPS),
+    (warps.shuffled_values, (Layout(1, lanes=2), Layout(1, lanes=3), Layout(1, warps=2, lanes=2))),
+    (warps.named_barriers, (Layout(1, warps=2), Layout(1, warps=3), Layout(1, warps=2, lanes=2))),
+    *[(unstructured.loose_flags, (*PAIRS, *PAIRS, Layout(3), Layout(1, lanes=3)))] * 3,
+    *[(unstructured.loose_copies, ONE_BLOCK[:2])] * 2,
+    (unstructured.loose_cluster, (*ONE_CLUSTER[:5], ONE_CLUSTER[4])),
+    *[(unstructured.loose_mix, ONE_BLOCK[:2])] * 2,
+    (unstructured.loose_lanes, (Layout(1, lanes=2), Layout(1, lanes=3), Layout(2, lanes=2))),
 )
 
 
 def generate(seed):
     rng = random.Random(seed)
+    if seed % 3 == 0:
+        return _specialised(rng)
     builder = Builder(rng, rng.choice(LAYOUTS))
     protocols = rng.choices(PROTOCOLS, k=2 if builder.threads == 2 and rng.random() < 0.25 else 1)
     for protocol in protocols:
         protocol(builder)
-    setup = ("bne t, 0, Ready", *builder.setup, "Ready:", "barrier.sync 0") if builder.setup else ()
     pattern = protocols[0].__name__ if len(protocols) == 1 else "two_protocols"
-    return mutated(rng, Kernel(pattern, builder.layout, (*setup, *builder.lines), builder.sizes))
+    return mutated(rng, _kernel(pattern, builder, "barrier.sync 0"), SMALL)
 
 
-def mutated(rng, kernel):
-    for _ in range(rng.choice((0, 1, 1, 1, 2, 2))):
-        mutant = kernel
-        while mutant == kernel or not is_valid(mutant):
-            mutant = rng.choice((_rewrite, _rewrite, _rewrite, _delete, _swap, _renumber))(rng, kernel)
-        kernel = mutant
-    return kernel
+def _specialised(rng):
+    protocol, layouts = rng.choice(SPECIALISED)
+    protocol(builder := Builder(rng, rng.choice(layouts)))
+    barrier = "barrier.sync 0"
+    if builder.layout.cluster > 1:
+        only_inits = all(line.startswith("mbarrier") for line in builder.setup) and rng.random() < 0.5
+        arrive = "init_fence; cluster.arrive.relaxed" if only_inits else "cluster.arrive.release"
+        barrier = f"{arrive}; cluster.wait"
+    kernel = _kernel(protocol.__name__, builder, barrier)
+    return kernel if protocol.__module__ == unstructured.__name__ else mutated(rng, kernel, ANY)
 
 
-def is_valid(kernel):
-    labels = {op.target for op in kernel.code if op.opcode == "label"}
-    targets = {op.target for op in kernel.code} - {None, "End", "Trap"}
-    return targets <= labels and not Liveness(kernel.code).reads_unset_register
-
-
-def with_lines(kernel, start, stop, *lines):
-    return replace(kernel, lines=(*kernel.lines[:start], *lines, *kernel.lines[stop:]))
-
-
-def _rewrite(rng, kernel):
-    pattern, replacements = rng.choice(REWRITES)
-    if not (places := [at for at, line in enumerate(kernel.lines) if re.search(pattern, line)]):
-        return kernel
-    at = rng.choice(places)
-    return with_lines(
-        kernel, at, at + 1, re.sub(pattern, rng.choice(replacements), kernel.lines[at], count=1)
-    )
-
-
-def _delete(rng, kernel):
-    at = rng.randrange(len(kernel.lines))
-    return with_lines(kernel, at, at + 1)
-
-
-def _swap(rng, kernel):
-    """A time-out stays in its loop, where alone it is one."""
-    at = rng.randrange(len(kernel.lines))
-    if any(op.opcode in ("timeout", "label") for op in kernel.code[at : at + 2]):
-        return kernel
-    return with_lines(kernel, at, at + 2, *reversed(kernel.lines[at : at + 2]))
-
-
-def _renumber(rng, kernel):
-    at = rng.randrange(len(kernel.lines))
-    line = kernel.lines[at]
-    numbers = list(re.finditer(r"(?<= )\d+\b", line))
-    if not numbers or re.match(r"bar|rem|timeout|nanosleep|mbarrier.*wait", line):
-        return kernel
-    number = rng.choice(numbers)
-    value = abs(int(number[0]) + rng.choice((-1, 1)))
-    return with_lines(kernel, at, at + 1, f"{line[: number.start()]}{value}{line[number.end() :]}")
+def _kernel(pattern, builder, barrier):
+    setup = ("bne t, 0, Ready", *builder.setup, "Ready:", *barrier.split("; ")) if builder.setup else ()
+    return Kernel(pattern, builder.layout, (*setup, *builder.lines), builder.sizes)

@@ -152,3 +152,46 @@ def add_and_subtract(k):
             k.emit(f"red.relaxed.S.add {counters}[b], {-peers}")
 
     _exchange_with_neighbour(k, barrier)
+
+
+def _with_each_peer(k, meet):
+    """A barrier in which each pair of blocks has its own words. `meet` gets those towards and from a peer."""
+    blocks = k.layout.blocks
+    slots = k.array("slots", blocks * blocks)
+
+    def barrier():
+        with k.leader():
+            for step in range(1, blocks):
+                k.emit(
+                    f"add peer, b, {step}; rem peer, peer, {blocks}; mul to, peer, {blocks}; add to, to, b"
+                )
+                k.emit(f"add peer, b, {blocks - step}; rem peer, peer, {blocks}")
+                k.emit(f"mul from, b, {blocks}; add from, from, peer")
+                meet(f"{slots}[to]", f"{slots}[from]")
+
+    _exchange_with_neighbour(k, barrier)
+
+
+def swapped_signals(k):
+    """A signal is put by swapping 0 for 1, and taken by swapping it back."""
+
+    def meet(theirs, ours):
+        fence, order = k.pick(("", "release"), (k.release_fence(), "relaxed"))
+        k.emit(fence)
+        k.spin(f"atom.{order}.S.cas r, {theirs}, 0, 1", "bne r, 0")
+        fence, order = k.pick(("", "acquire"), (k.acquire_fence(), "relaxed"))
+        k.spin(f"atom.{order}.S.{k.pick(f'cas r, {ours}, 1, 0', f'exch r, {ours}, 0')}", "bne r, 1")
+        k.emit(fence)
+
+    _with_each_peer(k, meet)
+
+
+def signed_counts(k):
+    """Each block subtracts from its own word, adds to its peer's, and waits until its own is not negative."""
+
+    def meet(theirs, ours):
+        k.emit(f"red.relaxed.S.add {ours}, -1")
+        k.count(theirs)
+        k.wait(ours, "bge", 1 << 31)
+
+    _with_each_peer(k, meet)

@@ -2,17 +2,16 @@
 
 import functools
 
-from tests.verify.random.kernel import BRANCHES
+from tests.verify.random.kernel import BRANCHES, COLLECTIVES, OF_WARPS
 
 
 class Liveness:
     """`live` has the registers that matter before each line, and `used` the lines whose result does.
 
-    `guesses` are the loads that only give a `cas` loop its first try. Stores to the shared array `ignored`
-    do not count as uses.
+    `guesses` are the loads that only give a `cas` loop its first try.
     """
 
-    def __init__(self, code, ignored=None):
+    def __init__(self, code):
         self._code = code
         self.labels = {op.target: pc for pc, op in enumerate(code) if op.opcode == "label"}
         self.labels |= {"End": len(code), "Trap": len(code) + 1}
@@ -23,28 +22,18 @@ class Liveness:
                 after = set().union(*(live[at] for at in self._successors(pc)))
                 if op.result in after:
                     self.used.add(pc)
-                matters = op.array or not op.result or op.result in after
-                if op.opcode == "st" and op.array == ignored:
-                    op = op._replace(operands=())
-                live[pc] = after - {op.result} | (_inputs(op) if matters else set())
+                matters = op.addresses or not op.result or op.result in after or op.opcode in COLLECTIVES
+                live[pc] = after - {op.result} | (op.inputs if matters else set())
         self.live = [sorted(names) for names in live]
         self.guesses = {pc for pc, op in enumerate(code) if op.opcode == "ld" and self._is_guess(pc)}
 
     @functools.cached_property
-    def warp_barriers_before(self):
+    def warp_instructions_before(self):
         """For each line, those from which it can be reached, and to which it cannot return."""
-        barriers, lines = (
-            [pc for pc, op in enumerate(self._code) if op.opcode == "bar"],
-            range(len(self._code)),
-        )
+        barriers = [pc for pc, op in enumerate(self._code) if op.opcode in OF_WARPS]
+        lines = range(len(self._code))
         ahead = functools.cache(self._ahead)
         return [[at for at in barriers if pc in ahead(at) and at not in ahead(pc)] for pc in lines]
-
-    def is_unread(self, array):
-        """Whether it is in shared memory, and what is loaded from it only ever goes back there."""
-        others = {pc for pc, op in enumerate(self._code) if op.array == array and op.opcode != "st"}
-        are_loads = all(self._code[pc].opcode == "ld" for pc in others)
-        return array.startswith("s_") and are_loads and others.isdisjoint(Liveness(self._code, array).used)
 
     @property
     def unused_loads(self):
@@ -53,7 +42,7 @@ class Liveness:
     @property
     def reads_unset_register(self):
         written = {"me", "t", "b", *(op.result for op in self._code)}
-        return bool(set(self.live[0]) - {"me", "t", "b"} or any(_inputs(op) - written for op in self._code))
+        return bool(set(self.live[0]) - {"me", "t", "b"} or any(op.inputs - written for op in self._code))
 
     def _successors(self, pc):
         op = self._code[pc]
@@ -93,13 +82,9 @@ class Liveness:
 
     def _follow(self, pc, holders):
         """The end of the arithmetic from here, and the registers that then hold something of the value."""
-        while pc < len(self._code) and not (op := self._code[pc]).array:
-            if not (op.result or op.opcode == "label"):
+        while pc < len(self._code) and not (op := self._code[pc]).addresses:
+            if not (op.result or op.opcode == "label") or op.opcode in COLLECTIVES:
                 break
-            holders = holders | {op.result} if holders & _inputs(op) else holders - {op.result}
+            holders = holders | {op.result} if holders & op.inputs else holders - {op.result}
             pc += 1
         return pc, holders
-
-
-def _inputs(op):
-    return {value for value in (op.index, *op.operands) if isinstance(value, str)}

@@ -4,15 +4,19 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from tests.verify.random.machine import Machine
-from tests.verify.random.memory import Fault, TooLarge
+from tests.verify.random.memory import WORD, Fault, TooLarge
 
 
 class Finding(NamedTuple):
-    """`excused` names races that an assumption may cover. `endings` are the final contents of memory."""
+    """`excused` names races that an assumption may cover. `endings` are the final contents of memory.
+
+    `doubts` names what did no harm in any schedule, but has no guarantee in the manual.
+    """
 
     fault: str | None
     excused: frozenset = frozenset()
     endings: frozenset = frozenset()
+    doubts: frozenset = frozenset()
 
 
 def decide(kernel):
@@ -33,9 +37,9 @@ def enumerate_schedules(kernel, max_states=4000):
         count = len(numbers)
         if (number := numbers.setdefault(state, count)) == count:
             work.append((number, state))
-            if not any(machine.threads):
+            if not (any(machine.threads) or any(machine.copies.moves())):
                 ends.append(number)
-                endings.add(tuple(writes[-1].value for writes in machine.memory.cells))
+                endings.add(tuple(writes[-1].value & WORD for writes in machine.memory.cells))
         if count >= max_states:
             raise TooLarge
         return number
@@ -46,9 +50,9 @@ def enumerate_schedules(kernel, max_states=4000):
         while work:
             number, state = work.pop()
             machine.restore(state)
-            for thread, choice, is_stale in list(machine.moves()):
+            for move, arguments, is_stale in machine.moves():
                 machine.restore(state)
-                machine.move(thread, choice)
+                move(*arguments)
                 following = reached()
                 if not is_stale:
                     sources[following].append(number)
@@ -61,4 +65,5 @@ def enumerate_schedules(kernel, max_states=4000):
             can_end.add(number)
             ends += sources[number]
     fault = "hang" if len(can_end) < len(numbers) else None
-    return Finding(fault, frozenset(machine.memory.excused), frozenset(endings))
+    doubts = machine.doubts | ({"results vary"} if len(endings) > 1 else set())
+    return Finding(fault, frozenset(machine.memory.excused), frozenset(endings), frozenset(doubts))

@@ -6,22 +6,35 @@ from collections import Counter, defaultdict
 import pytest
 from click.testing import CliRunner
 
+from ptxgen.binary import Binary
 from ptxgen.diagnostics.verdict import Verification
+from ptxgen.ptx.targets import Target
+from ptxgen.verify.inputs.tools import assemble
 from tests.verify.random import cache, comparison
 from tests.verify.random.__main__ import main
-from tests.verify.random.generator import generate, mutated
+from tests.verify.random.generator import generate
 from tests.verify.random.kernel import Kernel, Layout
+from tests.verify.random.mutations import SMALL, mutated
+from tests.verify.random.spelling import HEADER, Spelling
 
 SEEDS = range(50)
+SPECIALISED_SEEDS = range(51, 200, 3)
 
 
-def test_the_verifier_agrees_with_plain_enumeration():
-    results = {seed: comparison.compare(generate(seed)) for seed in SEEDS}
+@pytest.mark.parametrize("seeds", [SEEDS, SPECIALISED_SEEDS], ids=["any", "specialised"])
+def test_the_verifier_agrees_with_plain_enumeration(seeds):
+    results = {seed: comparison.compare(generate(seed)) for seed in seeds}
     assert {seed: result.disagreement for seed, result in results.items() if result.disagreement} == {}
     # Deciding nothing would agree too.
     outcomes = Counter(result.outcome for result in results.values())
-    assert outcomes["unknown"] + outcomes["too large"] <= len(SEEDS) // 5, outcomes
-    assert min(outcomes["verified"], outcomes["fault"]) >= len(SEEDS) // 4, outcomes
+    assert outcomes["unknown"] + outcomes["too large"] <= len(seeds) // 5, outcomes
+    assert min(outcomes["verified"], outcomes["fault"]) >= len(seeds) // 4, outcomes
+
+
+def test_ptxas_takes_the_kernels():
+    entries = (Spelling(generate(seed)).ptx.replace(" k(", f" k{seed}(") for seed in SPECIALISED_SEEDS)
+    ptx = HEADER + "".join(entry.removeprefix(HEADER) for entry in entries)
+    assert len(assemble(Binary("k.ptx", Target(90), ptx)).registers) == len(SPECIALISED_SEEDS)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +143,7 @@ def test_an_argument_agrees_with_plain_enumeration_on_mutants(name):
     layout, code = ARGUED[name]
     kernel = Kernel(name, layout, tuple(map(str.strip, code.split(";"))), defaultdict(lambda: layout.threads))
     assert comparison.compare(kernel) == ("verified", "", True)
-    mutants = (mutated(random.Random(seed), kernel) for seed in range(6))
+    mutants = (mutated(random.Random(seed), kernel, SMALL) for seed in range(6))
     assert [mutant.lines for mutant in mutants if comparison.compare(mutant).disagreement] == []
 
 

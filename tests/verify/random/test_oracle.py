@@ -118,3 +118,97 @@ ARRIVE = "mbarrier.init s_m[0], {}; barrier.sync 0; st.weak x[0], 7; mbarrier.ar
 def test_loops_and_barriers(first, second, expected):
     finding = enumerate_schedules(kernel_of(Layout(1, warps=2), first, second))
     assert (finding.fault or min(finding.excused, default=None)) == expected
+
+
+FILL, GET = "st.weak s_x[0], 0", "ld.weak v, s_x[0]; st.weak y[0], v"
+READY, WAIT = (
+    "mbarrier.init s_m[0], 1; barrier.sync 0",
+    "W:; mbarrier.try_wait.acquire.cta r, s_m[0], 0; beq r, 0, W",
+)
+LOAD, STORE = (
+    "mbarrier.arrive.release.cta s_m[0], {}; bulk s_x[0], x[0], s_m[0], 1",
+    "bulk x[0], s_x[0], 1; bulk.commit_group",
+)
+GONE = "memory of a block that is not running"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (f"cp s_x[0], x[0]; cp.commit_group; cp.commit_group; cp.wait_group 1; {GET}", "", None),
+        (f"{FILL}; cp s_x[0], x[0]; cp.commit_group; cp.wait_group 1; {GET}", "", "race"),
+        (f"{FILL}; cp s_x[0], x[0]; cp.wait_group 0; {GET}", "", "race"),
+        (f"{FILL}; cp s_x[0], x[0]; barrier.sync 0; cp.wait_all", f"barrier.sync 0; {GET}", "race"),
+        (f"{READY}; cp s_x[0], x[0]; cp.arrive.noinc s_m[0]", f"barrier.sync 0; {WAIT}; {GET}", None),
+        (f"{READY}; cp s_x[0], x[0]; cp.arrive s_m[0]", f"barrier.sync 0; {WAIT}; {GET}", "hang"),
+        (f"{READY}; {LOAD.format(1)}", f"barrier.sync 0; {WAIT}; {GET}", None),
+        (f"{READY}; {LOAD.format(2)}", f"barrier.sync 0; {WAIT}; {GET}", "hang"),
+        (f"{READY}; {LOAD.format(1)}", "barrier.sync 0", GONE),
+        (f"{READY}; {FILL}; {LOAD.format(1)}; {WAIT}", "barrier.sync 0", "no proxy fence"),
+        (
+            f"{FILL}; barrier.sync 0",
+            f"barrier.sync 0; proxy_fence; {STORE}; bulk.wait_group.read 0; {FILL}",
+            None,
+        ),
+        (
+            f"{FILL}; barrier.sync 0",
+            f"proxy_fence; barrier.sync 0; {STORE}; bulk.wait_group 0",
+            "no proxy fence",
+        ),
+        (f"{FILL}; proxy_fence.global; {STORE}; bulk.wait_group 0", "", "no proxy fence"),
+        (f"{FILL}; proxy_fence; {STORE}; bulk.wait_group.read 0; st.weak x[0], 1", "", "race"),
+    ],
+)
+def test_copies(first, second, expected):
+    assert enumerate_schedules(kernel_of(Layout(1, warps=2), first, second)).fault == expected
+
+
+MEET, LOOSELY = "cluster.arrive.release; cluster.wait", "cluster.arrive.relaxed; cluster.wait"
+PUSH, ARRIVE_THERE = "st.weak s_x[0]@1, 7", "mbarrier.arrive.release.{} s_m[0]@1"
+INIT, WAIT_WIDELY = "mbarrier.init s_m[0], 1", WAIT.replace("cta", "cluster")
+CLUSTER, LANES = Layout(2, cluster=2), Layout(1, lanes=2)
+
+
+@pytest.mark.parametrize(
+    ("layout", "first", "second", "expected"),
+    [
+        (CLUSTER, f"{LOOSELY}; {PUSH}; {MEET}", f"{LOOSELY}; {MEET}; {GET}", None),
+        (CLUSTER, f"{LOOSELY}; {PUSH}; {LOOSELY}", f"{LOOSELY}; {MEET}; {GET}", "race"),
+        (CLUSTER, f"{PUSH}; {MEET}", MEET, GONE),
+        (CLUSTER, f"{MEET}; {PUSH}", MEET, GONE),
+        (CLUSTER, f"{MEET}; {PUSH}; {LOOSELY}", f"{MEET}; {MEET}", "race"),
+        (
+            CLUSTER,
+            f"{LOOSELY}; {PUSH}; {ARRIVE_THERE.format('cluster')}",
+            f"{INIT}; init_fence; {LOOSELY}; {WAIT_WIDELY}; {GET}",
+            None,
+        ),
+        (
+            CLUSTER,
+            f"{MEET}; {PUSH}; {ARRIVE_THERE.format('cta')}",
+            f"{INIT}; {MEET}; {WAIT_WIDELY}; {GET}",
+            "race",
+        ),
+        (
+            CLUSTER,
+            f"{MEET}; {PUSH}; {ARRIVE_THERE.format('cluster')}",
+            f"{INIT}; {MEET}; {WAIT}; {GET}",
+            "race",
+        ),
+        (
+            CLUSTER,
+            f"{LOOSELY}; {ARRIVE_THERE.format('cluster')}",
+            f"{INIT}; {LOOSELY}; {WAIT}",
+            "mbarrier that may not be initialised",
+        ),
+        (LANES, f"{FILL}; bar.warp.sync -1", f"bar.warp.sync -1; {GET}", None),
+        (LANES, f"{FILL}; vote.any v, t", f"vote.any v, t; {GET}", "race"),
+        (LANES, "shfl.bfly v, t, 1; bne v, 1, Trap", "shfl.bfly v, t, 1; bne v, 0, Trap", None),
+        (LANES, "shfl.idx v, t, 1; st.weak y[0], v", "", "unwritten value"),
+        (LANES, "shfl.idx v, t, 1", "vote.any v, t", "hang"),
+        (Layout(2, devices=2), SEND, POLL.format(""), "race"),
+        (Layout(2, devices=2), SEND.replace("gpu", "sys"), POLL.format("").replace("gpu", "sys"), None),
+    ],
+)
+def test_warps_clusters_and_devices(layout, first, second, expected):
+    assert enumerate_schedules(kernel_of(layout, first, second)).fault == expected
