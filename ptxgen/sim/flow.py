@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from operator import or_
 from weakref import WeakKeyDictionary
 
 from ptxgen.analysis import graph
@@ -67,10 +68,38 @@ class Flow(RegisterFlow):
             self._states[header] = self.needed[header] & ~(0 if is_timed else self.clock_slots)
         return self._states[header]
 
-    @property
+    @cached_property
     def needed(self) -> list[int]:
-        """The slots on whose value, on entry to each operation, some effect depends."""
-        return self._slice[0]
+        """The slots on whose value, on entry to each operation, some effect depends.
+
+        Of what leads to a trap in a wait loop, only the timers are left out: the rest is an assertion.
+        """
+        guards = [op.pc for op in self.code if op.in_wait_loop and self.guards_trap(op.pc)]
+        if not guards:
+            return self._slice[0]
+        _, decides = self.backward_slice(guards, self._controllers)
+        pcs = [pc for pc in range(len(self.code)) if decides[pc] and not self.in_slice[pc]]
+        timers = {op.pc for op in self.code if isinstance(op, Clock)}
+        timers.update(filter(self.counts, self._retried.intersection(pcs)))
+        timed = self.taint((pc + 1, self.writes[pc]) for pc in timers)
+        checks = (pc for pc in pcs if pc not in timers and not timed.get(pc, 0) & self.reads[pc])
+        return list(map(or_, self._slice[0], self.backward_slice(checks, [()] * len(self.code))[0]))
+
+    @cached_property
+    def _retried(self) -> set[int]:
+        """The operations of the loops that a branch on their own reads can keep going."""
+        retried = set[int]()
+        for pcs in self.loops.values():
+            polled = self.taint((pc + 1, self.writes[pc]) for pc in pcs if self.code[pc].polls)
+            if any(len(self.trap_free[pc]) > 1 and polled.get(pc, 0) & self.reads[pc] for pc in pcs):
+                retried |= pcs
+        return retried
+
+    def counts(self, pc: int) -> bool:
+        """Whether the operation does arithmetic on what it has computed in an earlier iteration."""
+        is_step = self.code[pc].text.startswith(("add.", "sub.", "mad.", "mul.", "shl.", "shr."))
+        is_looped = is_step and any(pc in pcs for pcs in self.loops.values())
+        return is_looped and bool(self.taint([(pc + 1, self.writes[pc])]).get(pc, 0) & self.reads[pc])
 
     @property
     def in_slice(self) -> list[bool]:
@@ -146,8 +175,11 @@ class Flow(RegisterFlow):
         for op in self.code:
             if isinstance(op, Clock):
                 reads[op.pc], writes[op.pc] = reads[op.pc] * op.in_wait_loop, 1 << op.result
-        controllers = graph.controllers(self.trap_free, self.reconvergence)
-        return RegisterFlow(self.successors, reads, writes).backward_slice(effects, controllers)
+        return RegisterFlow(self.successors, reads, writes).backward_slice(effects, self._controllers)
+
+    @cached_property
+    def _controllers(self) -> graph.Graph:
+        return graph.controllers(self.trap_free, self.reconvergence)
 
     def _may_hang(self) -> Iterator[int]:
         """The jumps back of loops that wait for neither memory nor the clock. Not to end is an effect too."""

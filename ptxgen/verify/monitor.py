@@ -191,6 +191,8 @@ class Monitor:
                 for _, team in groups(lanes // grid.shape.stride) if self._schedule.unbounded_spins else ():
                     check_one_decides(grid, lanes[team])
                 self._meet(grid, lanes)
+                if self.polls.votes.polled:
+                    self.polls.votes.meet(grid, [lanes[at] for _, at in groups(lanes // grid.shape.stride)])
                 self.barriers.complete(grid, op, lanes, barrier)
                 whole = np.bincount(lanes // grid.shape.stride) == grid.shape.threads
                 self.races.pending.met(grid, np.flatnonzero(whole), self.ordering.now)
@@ -250,6 +252,8 @@ class Monitor:
 
     def _warp_sync(self, grid: Grid, op: Op, event: events.WarpSync) -> None:
         teams, masks, orders_memory = event
+        if self.polls.votes.polled:
+            self.polls.votes.meet(grid, teams)
         for team, mask in zip(teams, masks, strict=True) if not grid.alive.all() else ():
             # Copies of a masked instruction meet each other, and `op` is the first copy.
             self.barriers.check_bypassed(grid, grid.program.code[grid.at[team[0]]], team, mask)

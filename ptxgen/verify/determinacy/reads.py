@@ -9,6 +9,7 @@ from ptxgen.sim.api import Access, Atomic, Load, Op, flow_of
 from ptxgen.verify.determinacy.candidates import Candidates
 from ptxgen.verify.determinacy.combinations import combinations
 from ptxgen.verify.determinacy.equal_data import hold_data
+from ptxgen.verify.determinacy.sequences import sequences
 from ptxgen.verify.determinacy.split_loads import has_split_load, is_wide_load
 from ptxgen.verify.order.access_kinds import Kind
 from ptxgen.verify.order.vector_clocks import TIME, actor_of
@@ -19,6 +20,7 @@ from ptxgen.verify.spin.cas_loops import cas_loops
 from ptxgen.verify.spin.give_ups import GIVES_UP, can_time_out
 from ptxgen.verify.spin.iterations import Iteration, Outcomes
 from ptxgen.verify.spin.polls import Polls
+from ptxgen.verify.spin.remembering import remembers
 from ptxgen.verify.spin.separate_words import tests_words_separately
 from ptxgen.verify.spin.strong_writes import MAY_SUCCEED
 
@@ -45,6 +47,7 @@ class ReadReview:
         self.found, self.unlisted, self.leaders = candidates.of(iteration)
         self.reads = reads = iteration.reads[self.found["read"]]
         self.is_other = (self.found["value"] != iteration.values[reads["row"], reads["column"]]).any(axis=1)
+        self._has_varied = False
         self.waits = np.zeros(0, np.int64)  # the rows that reject some combination of values
         self.rejected, self.retried, self.differs = np.zeros((3, len(self.found)), bool)
 
@@ -54,6 +57,7 @@ class ReadReview:
             self._replay_each()
             self._replay_combinations()
             self._replay_prior_atomic()
+            self._replay_sequences()
         else:
             self._note_values()
             self._note_winners()
@@ -67,7 +71,7 @@ class ReadReview:
         at = np.flatnonzero(~self.is_other & (writes != newest))
         at = at[hold_data(self.history, np.maximum(writes, newest)[at])]
         self.found["value"][at, 0] ^= _OTHER_DATA
-        self.is_other[at] = True
+        self.is_other[at] = self._has_varied = True
         return len(at) > 0
 
     def _note_values(self) -> None:
@@ -145,6 +149,12 @@ class ReadReview:
         self._note_siblings(rows[outcomes.rejected])
         outcomes.diverges |= outcomes.rejected != (self.rejected[chosen] & replaced).any(axis=1)
         self._note_outcomes(outcomes, chosen[np.arange(len(rows)), replaced.argmax(axis=1)])
+
+    def _replay_sequences(self) -> None:
+        assert self.iteration.region
+        if self.is_other.any() and not self._has_varied and remembers(self.iteration.region):
+            for outcomes, at in sequences(self.iteration, self.found, self.rejected):
+                self._note_outcomes(outcomes, at)
 
     def _note_siblings(self, testing: Array) -> None:
         """These rows wait for some word. A word that lags behind another of the same write is outdated."""

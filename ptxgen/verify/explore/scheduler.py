@@ -1,6 +1,6 @@
 """Stops threads before they access contended memory, and lets them go on one at a time in a chosen order."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from ptxgen.sim.api import Access, Fence, Grid, Load, Op, flow_of
 from ptxgen.sizes import WARP
 from ptxgen.verify.explore.sleep_sets import Choices, Move
 from ptxgen.verify.spin.polls import Polls
-from ptxgen.verify.spin.regions import regions_of
+from ptxgen.verify.spin.regions import Region, regions_of
+from ptxgen.verify.spin.remembering import remembers
 from ptxgen.verify.spin.replay import NOWHERE, SPINS, touches
+from ptxgen.verify.spin.separate_words import tests_words_separately
 
 
 class Scheduler:
@@ -21,8 +23,9 @@ class Scheduler:
         self.polls, self.choices = polls, choices
         self._held: dict[Grid, dict[int, Array]] = {}
         self._turns: Counter[int] = Counter()
-        # Each thread's last load in a wait loop: its state and, if it saw the newest, the machine's changes.
-        self._last_loads: dict[int, tuple[bytes, int | None]] = {}
+        # For each thread, its states at the loads of a wait loop since it last left one. With each, the
+        # machine's changes at that time, if it has seen only the newest writes since.
+        self._loads: dict[int, dict[bytes, int | None]] = defaultdict(dict)
 
     def hold(self, grid: Grid, op: Access, lanes: Array) -> Array:
         """Gives the lanes that may go on."""
@@ -53,6 +56,8 @@ class Scheduler:
         lanes, lane = held.pop(op.pc), move.thread - grid.first
         going = lanes // WARP == lane // WARP if isinstance(op, Fence) else lanes == lane
         add_lanes(held, op.pc, lanes[~going])
+        if not (isinstance(op, Load) and op.in_wait_loop):
+            self._loads.pop(move.thread, None)
         if isinstance(op, Load):
             self._load(grid, op, lanes[going])
         else:
@@ -66,8 +71,11 @@ class Scheduler:
                 Move(grid.first + lane, -1, 1, True) for lane in lanes[run_starts(lanes // WARP)].tolist()
             ]
         # A failed first try can lead elsewhere. Stale values cover that for a load, but not for an atomic.
-        if (op.in_wait_loop or isinstance(op, Load)) and (region := regions_of(flow_of(grid.program)).at(op)):
-            lanes = lanes[self.polls.replay(grid, region, lanes, NOWHERE).stops != SPINS]
+        if (op.in_wait_loop or isinstance(op, Load)) and (region := _simple_poll(grid, op)):
+            spins = self.polls.replay(grid, region, lanes, NOWHERE).stops == SPINS
+            if isinstance(op, Load):
+                spins[spins] = [not self._passes_late(grid, op, region, n) for n in lanes[spins, None]]
+            lanes = lanes[~spins]
         if isinstance(op, Load) and op.in_wait_loop:
             lanes = lanes[[not self._repeats(grid, op, lane) for lane in lanes.tolist()]]
         starts = op.locate(grid, lanes).tolist() if len(lanes) else []
@@ -76,17 +84,30 @@ class Scheduler:
             for lane, at in zip(lanes.tolist(), starts, strict=True)
         ]
 
+    def _passes_late(self, grid: Grid, op: Load, region: Region, lane: Array) -> bool:
+        """Whether a value ends the poll that was overwritten before the thread could get here.
+
+        It reads any other such value in an order in which it comes sooner.
+        """
+        history, thread = self.polls.history, grid.first + lane
+        writes = history.readable(thread, self.polls.newest(op, op.locate(grid, lane)))[1]
+        is_past = self.polls.ordering.follows(thread.repeat(len(writes)), history.rows["stamp"][writes])
+        if not is_past[1:].any():
+            return False
+        acceptable = self.polls.acceptable(self.polls.attempt(grid, region, lane))
+        return bool(acceptable) and bool((acceptable[0][1] < writes[is_past][-1]).any())
+
     def _repeats(self, grid: Grid, op: Load, lane: int) -> bool:
         """Whether the lane has been round its loop, and would only see the same again."""
-        return self._last_loads.get(grid.first + lane) == (_state(grid, op, lane), grid.machine.changes)
+        return self._loads[grid.first + lane].get(_state(grid, op, lane)) == grid.machine.changes
 
     def _load(self, grid: Grid, op: Load, lane: Array) -> None:
         """A poll is not offered the values that would only make it spin again."""
         thread, state = grid.first + int(lane[0]), _state(grid, op, int(lane[0]))
-        is_retry = op.in_wait_loop and self._last_loads.get(thread, (None,))[0] == state
-        self._last_loads[thread] = state, grid.machine.changes
+        loads = self._loads[thread]
+        is_retry, loads[state] = op.in_wait_loop and state in loads, grid.machine.changes
         acceptable = []
-        if region := regions_of(flow_of(grid.program)).at(op):
+        if region := _simple_poll(grid, op):
             acceptable = self.polls.acceptable(self.polls.attempt(grid, region, lane), with_side_exits=True)
 
         def choose(element: int, writes: Array) -> int:
@@ -94,11 +115,25 @@ class Scheduler:
             options = options[np.isin(options, acceptable[element][1])] if acceptable else options
             chosen = int(options[::-1][self.choices.choose(len(options))])
             if chosen != writes[-1]:
-                self._last_loads[thread] = state, None
+                loads.update(dict.fromkeys(loads))
                 self.choices.read_stale = True
             return chosen
 
         self.polls.read(grid, op, lane, choose)
+
+
+def _simple_poll(grid: Grid, op: Access) -> Region | None:
+    """A poll of which a failed iteration changes nothing, so that the thread may as well not run it.
+
+    If it reads several words, it can pass on values that they never hold at one time.
+    """
+    region = regions_of(flow_of(grid.program)).at(op)
+    if region and isinstance(op, Load):
+        reads = (region.flow.code[pc] for pc in region.pcs)
+        is_one_word = len({read.pointer for read in reads if isinstance(read, Access) and read.polls}) == 1
+        if region.has_vote or remembers(region) or not (is_one_word or tests_words_separately(region)):
+            return None
+    return region
 
 
 def _state(grid: Grid, op: Op, lane: int) -> bytes:

@@ -97,7 +97,7 @@ class Iteration:
 
         Given the `contended` locations, it finds side reads of any others in memory as it is now.
         """
-        replay = _VariantReplay(self, rows, self.replacing(rows, columns, values), self.keys[rows, columns])
+        replay = VariantReplay(self, rows, self.replacing(rows, columns, values), self.keys[rows, columns])
         replay.contended = contended
         outcomes = replay.outcomes()
         self._change_between_reads(rows, columns, values, replay.turning_points(), outcomes)
@@ -105,7 +105,7 @@ class Iteration:
 
     def replay(self, rows: Array, values: Array, results: Array | None = None) -> Outcomes:
         """Replay these rows with other values for the columns, and other `results` of the prior atomic."""
-        replay = _VariantReplay(self, rows, values)
+        replay = VariantReplay(self, rows, values)
         if self.prior_atomic and results is not None:
             replay.registers[self.prior_atomic[0].results[0]][replay.variants] = results
         return replay.outcomes()
@@ -121,7 +121,7 @@ class Iteration:
                 at, earlier = expand(counts)
                 first, then = self.replacing(rows[at], columns[at], values[at]), self.values[rows[at]]
                 first, then = (then, first) if is_real_first else (first, then)
-                replay = _VariantReplay(self, rows[at], first, keys[at])
+                replay = VariantReplay(self, rows[at], first, keys[at])
                 replay.change_after(earlier + 1, then)
                 changed = replay.outcomes()
                 hangs = changed.rejected & ~outcomes.rejected[at]
@@ -133,7 +133,7 @@ class Iteration:
                     outcomes.registers[pc] = outcomes.registers.get(pc, 0) | slots
 
 
-class _VariantReplay(Replay):
+class VariantReplay(Replay):
     """Reads return a variant's values until it is seen to spin, and the real values after that.
 
     The real iteration of each lane is replayed too, in the rows before the `variants`. `watched` is the key

@@ -27,6 +27,7 @@ from ptxgen.verify.spin.plain_waits import plain_wait
 from ptxgen.verify.spin.regions import Region
 from ptxgen.verify.spin.replay import NOWHERE, SPINS, Replay, Scratch, Step, keys_of, only
 from ptxgen.verify.spin.strong_reads import StrongReads
+from ptxgen.verify.spin.votes import Votes
 from ptxgen.verify.sync.mbarriers import MBarriers
 
 # How many replays in a row a lane may end by hitting the limit on iterations.
@@ -39,6 +40,7 @@ class Polls(StrongReads):
         super().__init__(mbarriers.accesses, contended)
         self.mbarriers, self.dependences = mbarriers, mbarriers.dependences
         self.early_tests = {grid: EarlyTryWaits(grid, mbarriers) for grid in self.ordering.machine.grids}
+        self.votes = Votes(self.dependences, self._read_aside)
         self.give_ups: GiveUps | None = None
         self.can_fail: set[Op] = set()  # the operations of the polls that could have gone round
         self._unbounded_spins = unbounded_spins
@@ -194,11 +196,11 @@ class Polls(StrongReads):
         if leaders is not None and iteration.side_reads.keys:  # each lane must make those itself
             leaders, alternatives = None, Alternatives(iteration, self._readable, self.contended)
         for step in alternatives.outcomes.side_steps if alternatives.outcomes else ():
-            lanes, steps = iteration.lanes[step.rows], [replace(step, rows=np.arange(len(step.rows)))]
-            if step.op.polls:
-                self.read_oldest(Iteration(iteration.grid, lanes, steps, is_aside=True))
-            else:
-                self._commit_plain(iteration.grid, step, lanes)
+            self._read_aside(iteration.grid, iteration.lanes[step.rows], step)
+        if iteration.region and iteration.region.has_vote:
+            failing = alternatives.other[alternatives.outcomes.rejected if alternatives.outcomes else []]
+            fails = np.isin(np.arange(len(iteration.lanes)), alternatives.rows[failing])
+            self.votes.add(iteration, fails if leaders is None else fails[leaders])
         if iteration.region and alternatives.outcomes and alternatives.outcomes.rejected.any():
             self.can_fail.update(iteration.region.flow.code[pc] for pc in iteration.region.pcs)
         if self.give_ups:
@@ -228,6 +230,14 @@ class Polls(StrongReads):
             )
         if self.give_ups:
             self.give_ups.passed()
+
+    def _read_aside(self, grid: Grid, lanes: Array, step: Step) -> None:
+        if step.op.polls:
+            self.read_oldest(
+                Iteration(grid, lanes, [replace(step, rows=np.arange(len(lanes)))], is_aside=True)
+            )
+        else:
+            self._commit_plain(grid, step, lanes)
 
     def _commit_plain(self, grid: Grid, step: Step, lanes: Array) -> None:
         if isinstance(step.op, Fence):

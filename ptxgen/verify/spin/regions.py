@@ -29,6 +29,10 @@ class Region:
     slots: tuple[int, ...]
     written: int
 
+    @functools.cached_property
+    def has_vote(self) -> bool:
+        return any(self.flow.code[pc].neutral_vote is not None for pc in self.pcs)
+
 
 def can_replay(op: Op) -> bool:
     """Whether the operation is a vote, or is invisible to other threads unless they race with it."""

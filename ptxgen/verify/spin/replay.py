@@ -67,7 +67,7 @@ class Replay:
         self.stops = np.full(len(lanes), SPINS)
         self.steps: list[Step] = []
         self.stop_before = stop_before  # locations before which to stop
-        self.stops_at_votes = False
+        self.stops_at_votes, self.max_iterations = False, _MAX_ITERATIONS
         self.passes_updates = False  # an atomic that changes memory is noted as a store is
         self.unbounded_spins = False  # see `Schedule`
         self.voted = np.zeros(len(lanes), bool)
@@ -82,7 +82,7 @@ class Replay:
     @property
     def hit_limit(self) -> Array:
         """Which rows were stopped only because they made too many iterations."""
-        return self._loops > _MAX_ITERATIONS
+        return self._loops > self.max_iterations
 
     def run(self) -> None:
         taken = 0
@@ -165,7 +165,7 @@ class Replay:
                 seen[renewed] = 0
             rows = np.union1d(rows[~steady], renewed)
         self._loops[rows] += 1
-        hit_limit = self._loops[rows] > _MAX_ITERATIONS
+        hit_limit = self._loops[rows] > self.max_iterations
         self.stops[rows[hit_limit]] = header
         return rows[~hit_limit]
 
