@@ -61,7 +61,7 @@ class Taint:
                     return
                 yield from self._through_memory(op.inner if isinstance(op, Aligned) else op, written)
             after = flow.tainted_after(op.pc, slots)
-            if isinstance(op, Expiring) and op.loop.is_exact and not slots & bits(op.test.op.reads[2:]):
+            if isinstance(op, Expiring) and op.is_exact and not slots & bits(op.test.op.reads[2:]):
                 after &= ~bits(op.test.op.writes)
             if op is source.tried:
                 after &= ~bits(op.writes)
@@ -131,7 +131,7 @@ def timer_readings(grid: Grid, can_fail: Set[Op], *, tries_giving_up: bool) -> I
         verdict = test.loop.verdict if tries_giving_up else None
         if grid.registers[test.hidden[0]].any():
             yield ScheduleDependence(test, message, flow, {test.pc: bits(test.test.moving)}, tried=verdict)
-        elif any(flow.code[pc] in can_fail for pc in test.loop.pcs):
+        if any(flow.code[pc] in can_fail for pc in test.loop.pcs):
             yield ScheduleDependence(test, message, flow, dict(test.loop.counts), tried=verdict)
     for op in (op for op in flow.code if isinstance(op, Clock)):
         yield ScheduleDependence(op, "the time that this reads varies", flow, {op.pc + 1: 1 << op.result})

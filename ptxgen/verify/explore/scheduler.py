@@ -6,7 +6,7 @@ import numpy as np
 
 from ptxgen.arrays import add_lanes, run_starts
 from ptxgen.backend import Array
-from ptxgen.sim.api import Access, Fence, Grid, Load, Op, flow_of
+from ptxgen.sim.api import Access, Barrier, Collective, Fence, Flow, Grid, Load, Op, flow_of
 from ptxgen.sizes import WARP
 from ptxgen.verify.explore.sleep_sets import Choices, Move
 from ptxgen.verify.spin.polls import Polls
@@ -26,6 +26,7 @@ class Scheduler:
         # For each thread, its states at the loads of a wait loop since it last left one. With each, the
         # machine's changes at that time, if it has seen only the newest writes since.
         self._loads: dict[int, dict[bytes, int | None]] = defaultdict(dict)
+        self._last_seen: dict[tuple[int, Op], object] = {}
 
     def hold(self, grid: Grid, op: Access, lanes: Array) -> Array:
         """Gives the lanes that may go on."""
@@ -120,6 +121,16 @@ class Scheduler:
             return chosen
 
         self.polls.read(grid, op, lane, choose)
+        # News for one thread is news for those that vote with it: they must go round the loop again too.
+        if _meets_others(flow_of(grid.program), op):
+            seen = state, *(int(grid.registers[slot][lane[0]]) for slot in op.results)
+            grid.machine.changes += self._last_seen.get((thread, op)) != seen
+            self._last_seen[thread, op] = seen
+
+
+def _meets_others(flow: Flow, op: Load) -> bool:
+    loops = (pcs for pcs in flow.wait_loops.values() if op.pc in pcs)
+    return any(isinstance(flow.code[pc], Barrier | Collective) for pcs in loops for pc in pcs)
 
 
 def _simple_poll(grid: Grid, op: Access) -> Region | None:

@@ -20,32 +20,42 @@ from ptxgen.verify.spin.timeouts import TimedLoop, TimerTest, timed_loops
 
 # A test's stage: it has not run; it has; its timer has moved; and it has run once more.
 _UNUSED, _USED, _MOVED, _LATE = range(4)
+# A replay can tell a time-out when to expire.
+NEVER, AT_ONCE = 1, 2
 
 
 class Expiring(Compute):
-    """A timer's test that first moves the timer. Its `hidden` slots hold its stage, and the first value."""
+    """A timer's test that first moves the timer.
 
-    def __init__(self, test: TimerTest, loop: TimedLoop, hidden: tuple[int, int], *, patient: bool) -> None:
+    Its `hidden` slots hold its stage, the first value, and what a replay has told it. It `is_exact` if the
+    search covers both its outcomes.
+    """
+
+    def __init__(self, test: TimerTest, loop: TimedLoop, hidden: tuple[int, ...], *, patient: bool) -> None:
         op, kept = test.op, (*hidden, *test.moving)
         super().__init__(self._apply, (*op.reads, *kept), (*op.writes, *kept))
         self.pc, self.text, self.place = op.pc, op.text, op.place
         self.test, self.loop, self.hidden = test, loop, hidden
         self.holds_back = patient and bool(test.exits)
+        self.is_exact = loop.is_exact and (patient or loop.has_one_way_out)
         # The periodic checks get their turn before a time-out ends the loop.
         self._due = _LATE if test.exits and not all(other.exits for other in loop.tests) else _MOVED
 
     def _apply(self, *values: Array) -> tuple[Array, ...]:
         count, at = len(self.test.op.reads), self.test.operand
-        operands, (stage, first, *moving) = list(values[:count]), values[count:]
+        operands, (stage, first, told, *moving) = list(values[:count]), values[count:]
         now = operands[at]
         first = np.where(stage == _UNUSED, now, first)
         stage = np.minimum(stage + ((stage != _USED) | (now != first)), _LATE)
+        is_due, waiting = (stage >= self._due) | (told == AT_ONCE), np.where(told == NEVER, first, now)
         operands[at] = (
-            first if self.holds_back else np.where(stage >= self._due, self._limit(operands, first), now)
+            first
+            if self.holds_back
+            else np.where(is_due & (told != NEVER), self._limit(operands, first), waiting)
         )
         skipped = (operands[at] - now).view(f"i{now.itemsize}")
         moved = (timer + skipped.astype(timer.dtype) for timer in moving)
-        return *self.test.op.apply(*operands), stage, first, *moved
+        return *self.test.op.apply(*operands), stage, first, told, *moved
 
     def has_expired(self, stages: Array) -> bool:
         return bool(self.test.exits and not self.holds_back and (stages >= self._due).all())
@@ -68,7 +78,11 @@ class Expiring(Compute):
         turns = [
             near & (outcome(value) != outcome(first)) for near, value in zip(is_near, nearest, strict=True)
         ]
-        return np.select(turns, nearest, first)
+        turn, step = np.select(turns, nearest, first), max(self.test.step, 1)
+        # The timer takes whole steps, so it can overshoot.
+        rises = turn.view(number.dtype) > first.view(number.dtype)
+        beyond = (step - np.where(rises, turn - first, first - turn) % step) % step
+        return np.asarray(np.where(rises, turn + beyond, turn - beyond))
 
 
 @functools.lru_cache(maxsize=32)
@@ -79,8 +93,8 @@ def with_short_waits(program: Program, *, patient: bool) -> Program:
         code[op.pc] = Expiring(op.test, op.loop, op.hidden, patient=patient)
     for loop in () if tests else timed_loops(flow_of(program)):
         for test in loop.tests:
-            code[test.op.pc] = Expiring(test, loop, (len(slots), len(slots) + 1), patient=patient)
-            types = np.dtype(np.uint8), slots[test.op.reads[test.operand]].dtype
+            code[test.op.pc] = Expiring(test, loop, (*range(len(slots), len(slots) + 3),), patient=patient)
+            types = np.dtype(np.uint8), slots[test.op.reads[test.operand]].dtype, np.dtype(np.uint8)
             slots += (Slot(dtype, key="timer") for dtype in types)
     if code == program.code:
         return program
@@ -121,6 +135,13 @@ def gives_up_at(program: Program, place: Place) -> bool:
 @functools.lru_cache(maxsize=16)
 def expiring_tests(flow: Flow) -> list[Expiring]:
     return [op for op in flow.code if isinstance(op, Expiring)]
+
+
+@functools.lru_cache(maxsize=16)
+def judged_counts(flow: Flow) -> dict[int, int]:
+    """As bits, the slots at each operation that hold the count of a patient spin, on its way to a verdict."""
+    loops = (op.loop for op in expiring_tests(flow) if op.holds_back and op.loop.verdict)
+    return flow.taint(entry for loop in loops for entry in loop.counts.items())
 
 
 def hidden_slots(flow: Flow) -> int:

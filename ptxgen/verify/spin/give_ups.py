@@ -26,6 +26,7 @@ from ptxgen.verify.spin.expiry import expiring_tests
 from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.replay import NOWHERE, location_of
 from ptxgen.verify.spin.way_out import Alarm, WayOut
+from ptxgen.verify.spin.ways import failures, late_passes
 from ptxgen.verify.sync.mbarriers import MBarriers
 
 GIVES_UP = "this spin can give up, and other threads may depend on what it does then or would have done"
@@ -56,17 +57,21 @@ class GiveUps:
         times_out = can_time_out(iteration)
         if not (times_out or iteration.side_reads.keys):
             return
-        if not len(failing := self._failing(alternatives)):
-            return
-        rows, op = alternatives.rows[failing], iteration.columns[0].op
+        assert iteration.region
+        failing, op = self._failing(alternatives), iteration.columns[0].op
+        rows = alternatives.rows[failing]
         values = iteration.replacing(rows, alternatives.columns[failing], alternatives.values[failing])
-        threads = iteration.grid.first + iteration.lanes[np.unique(rows)]
+        ways, values_of_ways = ours = failures(iteration.region, rows, values)
+        if times_out:
+            late = late_passes(iteration, rows, values)
+            ways, values_of_ways = (np.concatenate(pair) for pair in zip(ours, late, strict=True))
+        if not len(ways):
+            return
+        threads = iteration.grid.first + iteration.lanes[np.unique(ways["row"])]
         next_events = stamp(threads, self.ordering.now + 1)
         if times_out:
             iteration.gave_up = np.unique(rows)
-            way_out = self._way_out(iteration, rows, values)
-            if way_out.is_one_of_several:
-                self._failed.append(op)
+            way_out = self._way_out(iteration, ways, values_of_ways)
             if times_out := not way_out.only_traps:
                 self._stretches.append(np.array([self._since[threads], self._known(threads)]))
                 self._check(op, way_out)
@@ -75,7 +80,7 @@ class GiveUps:
                 iteration.grid.machine.remarks[TRAPS_IN_TIME] = None
         alarms = {(key, value) for key, value in self._raised if key in iteration.side_reads.keys}
         for alarm in alarms:
-            self._check(op, self._way_out(iteration, rows, values, alarm))
+            self._check(op, self._way_out(iteration, *ours, alarm))
         self._heard.append((iteration, alarms))
         if times_out or alarms:
             self._next_events.append((op, next_events))
@@ -99,9 +104,9 @@ class GiveUps:
         yield from (ScheduleDependence(op, GIVES_UP) for op in self._failed)
 
     def _way_out(
-        self, iteration: Iteration, rows: Array, values: Array, alarm: Alarm | None = None
+        self, iteration: Iteration, ways: Array, values: Array, alarm: Alarm | None = None
     ) -> WayOut:
-        way_out = WayOut(iteration, rows, values, alarm)
+        way_out = WayOut(iteration, ways, values, alarm)
         live = list(members(way_out.region.flow.live[way_out.region.start]))
         way_out.undefined = self.accesses.judge.undefined.held_by(way_out.grid, way_out.lanes, live)
         way_out.run()

@@ -10,7 +10,7 @@ from ptxgen.arrays import expand, groups
 from ptxgen.backend import Array
 from ptxgen.bitsets import members
 from ptxgen.sim.api import Access, Atomic, Fence, Grid, Load, Op, Registers, Test
-from ptxgen.verify.spin.expiry import hidden_slots
+from ptxgen.verify.spin.expiry import hidden_slots, judged_counts
 from ptxgen.verify.spin.regions import Region
 from ptxgen.verify.spin.replay import SPINS, Replay, Scratch, Step, location_of, mix
 from ptxgen.verify.spin.side_reads import SideReads
@@ -277,6 +277,8 @@ class VariantReplay(Replay):
             ours, theirs, registers[pc] = variants[alike[at]], originals[alike[at]], 0
             for slot in members(self.region.flow.needed[pc] & changeable & ~hidden_slots(self.region.flow)):
                 other = self.registers[slot][ours] != self.registers[slot][theirs]
+                if judged_counts(self.region.flow).get(pc, 0) >> slot & 1:  # `timer_readings` follows these
+                    other &= ~self.rejected[ours] & (self._changes_at[ours] == 0)
                 differs[alike[at]] |= other
                 registers[pc] |= int(other.any()) << slot
         changed = {pc: slots for pc, slots in registers.items() if slots}

@@ -28,10 +28,12 @@ from ptxgen.verify.spin.regions import Region
 from ptxgen.verify.spin.replay import NOWHERE, SPINS, Replay, Scratch, Step, keys_of, only
 from ptxgen.verify.spin.strong_reads import StrongReads
 from ptxgen.verify.spin.votes import Votes
+from ptxgen.verify.spin.ways import can_be_late
 from ptxgen.verify.sync.mbarriers import MBarriers
 
 # How many replays in a row a lane may end by hitting the limit on iterations.
 _MAX_LIMIT_HITS = 32
+_PASSES_LATE = "the time can be up although this passes at once, and the thread then goes another way"
 _READS_EARLY = "while the poll still fails, this can read an older value than when it passes"
 
 
@@ -205,6 +207,8 @@ class Polls(StrongReads):
             self.can_fail.update(iteration.region.flow.code[pc] for pc in iteration.region.pcs)
         if self.give_ups:
             self.give_ups.try_out(iteration, alternatives)
+        elif not (alternatives.outcomes and alternatives.outcomes.retried.any()) and can_be_late(iteration):
+            self.dependences.add(ScheduleDependence(iteration.columns[0].op, _PASSES_LATE))
         acceptable = dict(zip(map(id, iteration.columns), enumerate(alternatives.acceptable()), strict=True))
         reads = []
         try:

@@ -10,6 +10,8 @@ that only guards a trap or sets a back-off is left out, since no effect depends 
 """
 
 import functools
+import itertools
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,8 +19,9 @@ from operator import or_
 
 from ptxgen.analysis import graph
 from ptxgen.analysis.dataflow import solve
+from ptxgen.analysis.registers import spread
 from ptxgen.bitsets import bits, members
-from ptxgen.sim.api import Atomic, Branch, Clock, Compute, Flow, Op
+from ptxgen.sim.api import Atomic, Branch, Clock, Compute, Fence, Flow, Op
 
 _INTEGER_TEST = re.compile(r"setp\.(\w+)\.(\w+\.)?[bsu]\d+$")
 _IDEMPOTENT = ("cas", "exch", "and", "or", "min", "max")
@@ -29,6 +32,7 @@ class TimerTest:
     """Compares the timer's value in its operand number `operand` with a limit that the loop does not change.
 
     `moving` are the slots that advance with that operand. `exits` are where a time-out can leave the loop.
+    They advance by multiples of `step`, which is 0 if it is not known.
     """
 
     op: Compute
@@ -36,6 +40,7 @@ class TimerTest:
     is_equality: bool
     moving: tuple[int, ...]
     exits: frozenset[int]
+    step: int
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class TimedLoop:
 
     `has_one_way_out` says that it does not matter which of its time-outs expires. `counts` are the slots, at
     each exit, that are computed from its counters. `verdict` is the one comparison by which the code after it
-    asks whether it gave up: `if (tries < limit)`.
+    asks whether it gave up: `if (tries == limit)`.
     """
 
     pcs: set[int]
@@ -53,6 +58,10 @@ class TimedLoop:
     has_one_way_out: bool
     counts: dict[int, int]
     verdict: Op | None
+
+
+def is_private(op: Op) -> bool:
+    return op.thread_local or isinstance(op, Fence)
 
 
 @functools.lru_cache(maxsize=16)
@@ -98,11 +107,10 @@ class _Loop:
                 tests.append(self._test(op, timed[0], form[1] in ("eq", "ne"), judged))
         # Nothing waits for the clock to equal a value. Such a test asks whether the start is known yet.
         tests = [test for test in tests if not (test.is_equality and bits(test.moving) & self.clock)]
-        if not tests:
+        if not tests or self._are_nested([test for test in tests if not test.exits]):
             return None
         timeouts, counts = [test for test in tests if test.exits], self._counts()
-        is_one = self._has_one_way_out(timeouts, shared)
-        is_exact = is_one and self._is_exact(timeouts, shared)
+        is_one, is_exact = self._has_one_way_out(timeouts, shared), self._is_exact(timeouts, shared)
         return TimedLoop(self.pcs, tests, is_exact, is_one, counts, self._verdict(timeouts, counts))
 
     def _test(self, op: Op, operand: int, is_equality: bool, polled: dict[int, int]) -> TimerTest:
@@ -117,7 +125,37 @@ class _Loop:
         deciders = self._users(self._follow([(op.pc + 1, bits(op.writes))]))
         exits = self._exits(deciders) or self._assertions(deciders, polled)
         slots = tuple(slot for slot in members(moving) if not self._is_predicate(slot))
-        return TimerTest(op, operand, is_equality, slots, exits)
+        return TimerTest(op, operand, is_equality, slots, exits, self._step(bits(slots)))
+
+    def _step(self, moving: int) -> int:
+        """The greatest common divisor of the constants that are added to these slots."""
+        flow, steps = self.flow, list[int]()
+        numbers = ~bits(slot for op in self.ops for slot in op.writes if self._is_predicate(slot))
+        moving = spread(moving, [(flow.writes[op.pc], flow.reads[op.pc] & numbers) for op in self.ops])
+        for op in (op for op in self.ops if flow.writes[op.pc] & moving):
+            if op.text.startswith(("add.", "sub.")):
+                chosen = [o.reads[:2] for o in self.ops if op.reads[-1] in o.writes and o.text[:5] == "selp."]
+                for addend in (flow.slots[slot] for slot in (chosen[0] if chosen else op.reads[-1:])):
+                    if addend.kind != "constant":
+                        return 0
+                    size = 1 << 8 * addend.dtype.itemsize
+                    steps.append(min(int(addend.key) % size, -int(addend.key) % size))
+            elif not op.text.startswith(("mov.", "selp.")):
+                return 0
+        return math.gcd(*steps)
+
+    def _are_nested(self, checks: list[TimerTest]) -> bool:
+        """Periodic checks all turn at once. That hides nothing unless one depends on another."""
+        users = [self._users(self._follow([(test.op.pc + 1, bits(test.op.writes))])) for test in checks]
+        for ours, theirs in itertools.permutations(users, 2):
+            for op in ours:
+                ways = [
+                    graph.reachable(self.flow.trap_free, [to], (self.pcs - {self.header}).__contains__)
+                    for to in self.flow.trap_free[op.pc]
+                ]
+                if op in theirs or any(len({other.pc in way for way in ways}) > 1 for other in theirs):
+                    return True
+        return False
 
     def _assertions(self, deciders: list[Op], polled: dict[int, int]) -> frozenset[int]:
         """Where a time-out ends only an inner spin: the checks of its last value that can then trap."""
@@ -127,7 +165,7 @@ class _Loop:
         return frozenset(pc for pc in ahead if flow.guards_trap(pc) and polled.get(pc, 0) & flow.reads[pc])
 
     def _has_one_way_out(self, timeouts: list[TimerTest], shared: list[Op]) -> bool:
-        """Only the first time-out is tried. The others must be copies of it, or leave in the same state."""
+        """Whether its time-outs are copies of one, with reads between them, or leave in the same state."""
         flow, loaded = self.flow, bits(slot for op in shared for slot in op.writes)
         limits = ((test, test.op.reads[1 - test.operand]) for test in timeouts)
         sources = {
@@ -142,7 +180,12 @@ class _Loop:
         is_same = len({test.exits for test in timeouts}) < 2 and not any(
             flow.needed[end] & computed for test in timeouts for end in test.exits
         )
-        return len(sources) < 2 or is_same
+        tests = {test.op.pc for test in timeouts}
+        unread = {pc for pc in self.pcs if not flow.code[pc].polls}
+        are_adjacent = any(
+            graph.reachable(flow.trap_free, [pc + 1], unread.__contains__) & tests - {pc} for pc in tests
+        )
+        return is_same or (len(sources) < 2 and not are_adjacent)
 
     def _is_exact(self, timeouts: list[TimerTest], shared: list[Op]) -> bool:
         """A time-out expires only after a read. Lanes that vote must expire together."""
@@ -163,28 +206,24 @@ class _Loop:
         return counts
 
     def _verdict(self, timeouts: list[TimerTest], counts: dict[int, int]) -> Op | None:
-        """One comparison with a fixed value reads the count, and each time-out leads straight to it.
+        """One comparison reads the count, and every exit that passes it on leads straight there.
 
-        That has two outcomes. An early pass gives one and giving up the other, or an ordered comparison gives
-        all counts the same. So a thread that passes late does what one of those does, having acquired more.
+        A time-out must leave the very count that it would after all its iterations.
         """
-        flow, held = self.flow, self.flow.taint(counts.items())
-        ends = frozenset().union(*(test.exits for test in timeouts))
-        straight = graph.reachable(
-            flow.successors, ends, lambda pc: flow.code[pc].thread_local and len(flow.successors[pc]) == 1
-        )
-        readers = (flow.code[pc] for pc in straight if held.get(pc, 0) & flow.reads[pc])
-        tests = [op for op in readers if _INTEGER_TEST.match(op.text) and len(op.reads) == 2]
-        if self.clock or len(ends) != 1 or len(tests) != 1:
+        flow, timers = self.flow, bits(self.timers)
+        if self.clock or not all(test.step and not timers & ~bits(test.moving) for test in timeouts):
             return None
-        count = held[tests[0].pc] & flow.reads[tests[0].pc]
-        # An unrolled loop adds to the count as it passes. But `count - low < high - low` tests a range.
-        keeps_order = all(
-            op.text.startswith("mov.") or (op.text.startswith("add.") and op.pc not in straight)
-            for op in flow.code
-            if flow.writes[op.pc] & count and held.get(op.pc, 0) & flow.reads[op.pc]
-        )
-        return tests[0] if count.bit_count() == 1 and keeps_order else None
+        found: list[tuple[Op, bool]] = []
+        for end, slots in counts.items():
+            straight = graph.reachable(
+                flow.successors, [end], lambda pc: is_private(flow.code[pc]) and len(flow.successors[pc]) == 1
+            )
+            readers = (
+                flow.code[pc] for pc, held in flow.taint([(end, slots)]).items() if held & flow.reads[pc]
+            )
+            found += ((op, op.pc in straight) for op in readers if _INTEGER_TEST.match(op.text))
+        tests = {op for op, is_straight in found if is_straight and len(op.reads) == 2}
+        return tests.pop() if len(tests) == 1 and (*tests, False) not in found else None
 
     def _repeats_nothing(self, op: Op) -> bool:
         """Whether running the operation twice in a row does no more than running it once."""

@@ -1,5 +1,6 @@
 """Replays threads from a poll that keeps failing, through its time-out or abort flag, to their exit."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -7,39 +8,58 @@ import numpy as np
 from ptxgen.arrays import add_lanes
 from ptxgen.backend import Array
 from ptxgen.sim.api import Access, Atomic, Exit, Flow, Op, Print, Store, flow_of
-from ptxgen.verify.spin.expiry import expiring_tests, with_short_waits
+from ptxgen.verify.spin.expiry import AT_ONCE, NEVER, Expiring, expiring_tests, with_short_waits
 from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.regions import Region, can_replay
 from ptxgen.verify.spin.replay import Replay, Scratch, Step, is_weak_load, keys_of
 
 # The key of a word, and a value that a thread gives it as it gives up, or None if that can vary.
 Alarm = tuple[int, int | None]
+# How a row of an iteration goes on. Only the `timeout` at that operation can expire, or with 0 each of them.
+# Its poll never passes, or else `passes_at` that look. Then the time-out `expires` all the same, or the
+# verdict on its count `flips`, or both, or neither.
+WAY = np.dtype(
+    [(name, np.int64) for name in ("row", "timeout", "passes_at")] + [("expires", bool), ("flips", bool)]
+)
+
+
+def timeouts_of(region: Region) -> list[Expiring]:
+    loops = _loops_of(region.flow, region.pcs)
+    return [op for op in expiring_tests(region.flow) if op.test.exits and op.pc in loops]
 
 
 class WayOut(Replay):
-    """Runs the hasty program for as long as no other thread can change its course. It can see one `alarm`."""
+    """Runs the hasty program for as long as no other thread can change its course. It can see one `alarm`.
 
-    def __init__(self, iteration: Iteration, rows: Array, values: Array, alarm: Alarm | None = None) -> None:
+    Each row takes one of the `ways`, and its poll reads the `values` until it passes.
+    """
+
+    def __init__(self, iteration: Iteration, ways: Array, values: Array, alarm: Alarm | None = None) -> None:
         assert iteration.region
+        rows, self.ways = ways["row"], ways
         grid, lanes = iteration.grid, iteration.lanes[rows]
         flow = flow_of(with_short_waits(grid.program, patient=False))
         alone = (op for op in flow.code if op.neutral_vote is None and not isinstance(op, Exit))
         alone = (op for op in alone if op.pc not in flow.must_trap)
-        self._verdicts = {test.loop.verdict for test in expiring_tests(flow)}
         pcs = frozenset(
             op.pc for op in alone if can_replay(op) or _is_silent(flow, op) or isinstance(op, Print)
         )
         region = Region(flow, iteration.region.start, pcs, (), (1 << len(flow.slots)) - 1)
         super().__init__(grid, region, lanes, Scratch(lambda slot: grid.registers[slot][lanes]))
-        self.iteration, self.keys, self.values = iteration, iteration.keys[rows], values
+        self.iteration, self.keys, self.values = iteration, iteration.keys[rows], values.copy()
         self._is_changed = (values != iteration.values[rows]).any(axis=2)
         self.accesses: list[Step] = []
         self.alarm, self.raised = alarm, set[Alarm]()
         self._loops_of = _loops_of(flow, iteration.region.pcs)
-        tests = (test for test in expiring_tests(flow) if test.pc in self._loops_of)
-        self.is_one_of_several = not all(test.loop.has_one_way_out for test in tests)
+        self._timeouts = timeouts_of(iteration.region)
+        self._verdicts, self._flips = {op.loop.verdict for op in self._timeouts}, ways["flips"].copy()
+        for op in self._timeouts:
+            is_other = (ways["timeout"] > 0) & (ways["timeout"] != op.pc)
+            self.registers[op.hidden[2]][is_other | (ways["passes_at"] > 0)] = NEVER
+        self._looks = np.zeros(len(rows), np.int64)
         # Once a row has left the loop in which its poll failed, a read may find any value.
         self._has_failed, self._has_left = np.zeros((2, len(rows)), bool)
+        self._has_failed |= ways["passes_at"] > 0
         self._failed_in = np.zeros(len(rows), np.int64)
 
     @property
@@ -57,6 +77,9 @@ class WayOut(Replay):
         if is_weak_load(op):
             return held(), np.ones(len(rows), bool)
         matches = self.keys[rows] == keys[:, None]
+        looking = rows[(matches & self._is_changed[rows]).any(axis=1) | (self.ways["passes_at"][rows] == 1)]
+        self._looks[looking] += 1
+        self._pass(looking[self._looks[looking] == self.ways["passes_at"][looking]])
         values, found = self.iteration.side_reads.lookup(keys)
         if self.alarm:
             values[keys == self.alarm[0], 0] = self.alarm[1] or 0
@@ -64,6 +87,14 @@ class WayOut(Replay):
         values[polled] = self.values[rows, columns][polled]
         self._has_failed[rows] |= polled & self._is_changed[rows, columns]
         return values, (found | polled) & ~self._has_left[rows]
+
+    def _pass(self, rows: Array) -> None:
+        ways = self.ways[rows]
+        self.values[rows] = self.iteration.values[ways["row"]]
+        for op in self._timeouts:
+            self.registers[op.hidden[2]][rows[ways["expires"] & np.isin(ways["timeout"], (0, op.pc))]] = (
+                AT_ONCE
+            )
 
     def note(self, step: Step) -> None:
         # Each element of a vector is noted, and its first stands for the whole access.
@@ -86,14 +117,14 @@ class WayOut(Replay):
         loop, entered = self._loops_of.get(op.pc, 0), self._failed_in[rows]
         self._has_left[rows] |= (entered != 0) & (entered != loop)
         self._failed_in[rows[self._has_failed[rows]]] = loop
-        if op in self._verdicts and op.text.startswith(("setp.eq", "setp.ne")):
-            # It must single out the count of those that give up, and not one on the way there.
-            is_limit = np.equal(*(self.registers[slot][rows] for slot in op.reads))
-            self.stops[rows[~is_limit]], rows = op.pc, rows[is_limit]
         if isinstance(op, Print):
             add_lanes(self._active, op.pc + 1, rows)
         else:
             super()._step(op, rows)
+        if op in self._verdicts:
+            for slot in op.writes:
+                self.registers[slot][rows] ^= self._flips[rows]
+            self._flips[rows] = False
 
     def _access(self, op: Op, rows: Array) -> Array:
         if not (isinstance(op, Atomic) and _is_silent(self.region.flow, op)):
@@ -103,6 +134,7 @@ class WayOut(Replay):
         return rows
 
 
+@functools.lru_cache(maxsize=256)
 def _loops_of(flow: Flow, region: frozenset[int]) -> dict[int, int]:
     """For each operation in a spin of the region, a positive number that names the outermost one.
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from ptxgen.backend import Launch
+from ptxgen.sim.budgets import Budgets
 from ptxgen.verify.verifier import Verifier
-from tests.verify.bodies import build, check
+from tests.verify.bodies import build, check, verify
 
 SEND = "if (b == 0) { x[t] = 1; __syncthreads(); if (t == 0) RELEASE(f, 1); return; }"
 ROLLED = '_Pragma("unroll 1")'
@@ -44,6 +45,16 @@ ABORTING = """for (auto end = clock64() + 2000000000; !ACQUIRE(f);) {{
     if (RELAXED(f + 1)) {}
     if (clock64() > end) {{ atomicExch(f + 1, 1); return; }}
 }}"""
+BOUNDED = "int i; for (i = 0; i < 1000; i++) if (ACQUIRE(f)) break;"
+REPORT = "{ out[64 + t] = 1; return; }"
+STEPS = "int n = 0; " + ROLLED + " while (!ACQUIRE(f) && (n += {}) < 1000) {{}} if (n == 1000) return;"
+ON_PASS = """uint32_t v; const auto end = clock64() + 99999;
+    do {{ v = ACQUIRE(f); if (clock64() > end) {{ out[1 + v * {}] = 1; return; }} }} while (!v);"""
+TWO = """uint32_t n = 0; const auto end = clock64() + 99999;
+    while (!ACQUIRE(f)) {{
+      if (++n > 5000) {{ out[1] = 1; return; }}
+      if (clock64() > end) {{ {} = 1; return; }}
+    }}"""
 CASES = {
     "an error flag": (2, 64, "verified", f"""
         {SEND} {wait("{ f[1] = 1; return; }")} out[t] = x[t];"""),
@@ -96,6 +107,21 @@ CASES = {
     "a count goes below zero": (2, 1, "data-race", f"""
         {SEND} {ROLLED} for (int n = 100000; !ACQUIRE(f); n -= 7) if (n < 0) {{ *x = 2; return; }}
         *out = *x;"""),
+    "a bounded wait": (2, 64, "verified", f"{SEND} {BOUNDED} if (i == 1000) {REPORT} out[t] = x[t];"),
+    "... with a limit from memory": (2, 1, "verified", f"""
+        {SEND} int i, n = f[9] + 999; for (i = 0; i < n; i++) if (RELAXED(f)) break;
+        __threadfence(); if (i == n) {REPORT} *out = *x;"""),
+    "... that is off by one": (2, 1, "data-race", f"{SEND} {BOUNDED} if (i == 999) {REPORT} *out = *x;"),
+    "steps hit the limit": (2, 1, "verified", f"{SEND} {STEPS.format(8)} *out = *x;"),
+    "steps miss the limit": (2, 1, "data-race", f"{SEND} {STEPS.format(7)} *out = *x;"),
+    "a late pass goes its own way": (2, 1, "out-of-bounds", f"""
+        {SEND} int n = 0; uint32_t v; {ROLLED} while (!(v = ACQUIRE(f)) && ++n < 9999) {{}}
+        if (n > 50) out[v * 9999] = 1;"""),
+    "the clock is read after a pass too": (2, 1, "verified", f"{SEND} {ON_PASS.format(1)} *out = *x;"),
+    "... and then the value counts": (2, 1, "out-of-bounds", f"{SEND} {ON_PASS.format(9999)} *out = *x;"),
+    "... though the poll cannot fail": (1, 1, "out-of-bounds|unknown", f"SET(f, 1); {ON_PASS.format(9999)}"),
+    "two time-outs": (2, 1, "verified", f"{SEND} {TWO.format('out[2]')} *out = *x;"),
+    "the second races": (2, 1, "data-race|unknown", f"{SEND} {TWO.format('*x')} *out = *x;"),
     "an error count": (2, 64, "verified", f"""
         {SEND} {wait("{ atomicAdd(f + 1, 1); return; }")} out[t] = x[t];"""),
     "a wait in each round": (2, 32, "verified", f"""
@@ -200,6 +226,13 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_the_verdict(name):
     check(*CASES[name])
+
+
+def test_a_check_that_is_made_only_between_two_counts():
+    body = f"""{SEND} uint32_t low = f[8] + 100, high = f[9] + 200;
+        {ROLLED} for (uint32_t n = 0; !ACQUIRE(f); n++) if (n > low && n < high && !RELAXED(f + 1)) break;
+        *out = *x;"""
+    assert verify(body, budgets=Budgets(steps=3000)).verification.verdict != "verified"
 
 
 def test_the_results_are_those_of_waits_that_end():

@@ -1,0 +1,106 @@
+"""Lists the ways in which the time-outs of a poll can take effect.
+
+The poll can fail until one of them expires. Or it passes so late that it still counts as too late: the clock
+is also read after the read that passes, or the code after the loop compares the count with a limit.
+"""
+
+import functools
+import itertools
+from dataclasses import replace
+from operator import or_
+
+import numpy as np
+
+from ptxgen.analysis.dataflow import solve
+from ptxgen.arrays import groups
+from ptxgen.backend import Array
+from ptxgen.bitsets import bits, members
+from ptxgen.sim.api import Flow
+from ptxgen.verify.spin.expiry import Expiring, expiring_tests, hidden_slots
+from ptxgen.verify.spin.iterations import Iteration
+from ptxgen.verify.spin.regions import Region
+from ptxgen.verify.spin.replay import NOWHERE, SPINS
+from ptxgen.verify.spin.timeouts import is_private
+from ptxgen.verify.spin.way_out import WAY, WayOut, timeouts_of
+
+# Ways, and for each the values that its poll finds.
+Ways = tuple[Array, Array]
+
+
+def failures(region: Region, rows: Array, values: Array) -> Ways:
+    return _product(rows, values, [(timeout, 0, False, False) for timeout in _choices(region)])
+
+
+def late_passes(iteration: Iteration, rows: Array, values: Array) -> Ways:
+    """Those that lead elsewhere than a pass in good time. The `rows` can fail first, on these `values`.
+
+    The first try may lie outside the loop, so a poll passes at its first look or at its second.
+    """
+    assert iteration.region
+    timeouts, flow = timeouts_of(iteration.region), iteration.region.flow
+    flips = range(1 + any(op.loop.verdict for op in timeouts))
+    kinds = [(0, False, False), *itertools.product(_choices(iteration.region), [True], flips)]
+    kinds += [(0, False, True)] * (len(flips) - 1)
+    rows, at = np.unique(rows, return_index=True)
+    by_clock = any(bits(op.test.moving) & flow.clock_slots for op in timeouts)
+    first = np.arange(len(iteration.lanes)) if by_clock else rows
+    parts = (
+        _product(chosen, found, [(timeout, look, *rest) for timeout, *rest in kinds])
+        for look, chosen, found in ((1, first, iteration.values[first]), (2, rows, values[at]))
+    )
+    ways, values = (np.concatenate(part) for part in zip(*parts, strict=True))
+    if not len(ways):
+        return ways, values
+    is_late = _differ(WayOut(iteration, ways, values), np.arange(len(ways)) // len(kinds) * len(kinds))
+    return ways[is_late], values[is_late]
+
+
+def can_be_late(iteration: Iteration) -> bool:
+    """Whether the clock can turn a poll that has not failed, which no run of the hasty program shows."""
+    if not iteration.region or all(op.holds_back for op in timeouts_of(iteration.region)):
+        return False
+    return len(late_passes(iteration, NOWHERE, iteration.values[:0])[0]) > 0
+
+
+def _choices(region: Region) -> list[int]:
+    return [0, *(op.pc for op in timeouts_of(region) if not op.loop.has_one_way_out)]
+
+
+def _product(rows: Array, values: Array, kinds: list[tuple[object, ...]]) -> Ways:
+    ways = np.tile(np.array([(0, *kind) for kind in kinds], WAY), len(rows))
+    ways["row"] = rows.repeat(len(kinds))
+    return ways, values.repeat(len(kinds), axis=0)
+
+
+def _differ(replay: WayOut, usual: Array) -> Array:
+    """Which rows are in another state than their `usual` one at the first access after the poll."""
+    assert replay.iteration.region
+    flow, poll = replay.region.flow, replay.iteration.region.pcs
+    loops = {pc for op in expiring_tests(flow) if op.pc in poll for pc in op.loop.pcs}
+    plain = {op.pc for op in flow.code if is_private(op)} - flow.loops.keys()
+    replay.region = replace(replay.region, pcs=replay.region.pcs & (poll | loops | plain))
+    replay.run()
+    differ: Array = replay.stops != replay.stops[usual]
+    for step in replay.accesses:
+        made = np.isin(np.arange(len(usual)), step.rows)
+        differ |= made != made[usual]
+    for pc, rows in groups(replay.stops):
+        changed = bits(replay.registers) & flow.needed[pc] & ~hidden_slots(flow)
+        for slot in members(changed & ~_timers(flow).get(pc, 0)):
+            differ[rows] |= replay.registers[slot][rows] != replay.registers[slot][usual[rows]]
+    differ &= replay.stops[usual] != SPINS
+    return differ
+
+
+@functools.lru_cache(maxsize=16)
+def _timers(flow: Flow) -> dict[int, int]:
+    """The slots that are computed from timers, but not by their tests. Taint analysis follows those."""
+    tests = expiring_tests(flow)
+    judges = {*tests, *(op.loop.verdict for op in tests)}
+
+    def transfer(pc: int, slots: int) -> list[tuple[int, int]]:
+        op, after = flow.code[pc], flow.tainted_after(pc, slots)
+        after &= ~bits((op.test.op if isinstance(op, Expiring) else op).writes if op in judges else ())
+        return flow.live_only((target, after) for target in flow.successors[pc])
+
+    return solve(((op.pc, bits(op.test.moving)) for op in tests), transfer, or_)
