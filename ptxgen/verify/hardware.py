@@ -70,6 +70,9 @@ def _under_each_placement(runner: Runner) -> tuple[Verification, Run]:
         other, run = _under(runner, placement)
         if placement.leader == WARP - 1 and _only_lane_0_expects_bytes(runner, other):
             assumed.append(_LOWEST_LANE)
+        elif other.verdict == "fault" and placement.error:  # a GPU has one result, which may be another
+            message = f"{other.diagnostics[0].message}, if {_describe(placement)}, which PTX allows"
+            return Verification("unknown", reasons=(Note(message, other.diagnostics[0].span),)), shown
         elif other.verdict == "fault":
             return other, run
         elif verification.verdict == "verified":
@@ -109,6 +112,8 @@ def _describe(placement: Placement) -> str:
         return (
             "one cluster cancels all the others" if placement.running_clusters else "no cluster is cancelled"
         )
+    if placement.error:
+        return f"approximate instructions give a little too {'much' if placement.error > 0 else 'little'}"
     if placement.multiprocessor:
         return f"the blocks run on the {placement.multiprocessor} SM and warp slots"
     return "`activemask` sees only some of the lanes that took the same path"

@@ -9,6 +9,7 @@ from ptxgen.backend import Array
 from ptxgen.sim import events
 from ptxgen.sim.api import (
     Atomic,
+    Collective,
     Exchange,
     Fault,
     Grid,
@@ -49,6 +50,7 @@ from ptxgen.verify.spin.votes import check_one_decides
 from ptxgen.verify.sync.barriers import Barriers
 from ptxgen.verify.sync.mbarriers import MBarriers
 from ptxgen.verify.sync.register_pool import Increases
+from ptxgen.verify.sync.rounds import Rounds
 from ptxgen.verify.values.conditions import Excused
 from ptxgen.verify.values.tracker import Trackers
 from ptxgen.verify.values.undefined import Undefined
@@ -126,6 +128,7 @@ class Monitor:
             UnwrittenRegisters(grid, self.trackers, self.undefined, replayed_slots(flow_of(grid.program)))
         self.async_accesses.registers.install(machine)
         self.placed = [Placed(grid, self.trackers) for grid in machine.grids]
+        self._rounds = {grid: Rounds(grid, self.ordering) for grid in machine.grids}
         self._residencies = [Residency(grid) for grid in machine.grids if self._schedule.limits_residency]
         self.judge.start()
         if self.proof:
@@ -176,6 +179,10 @@ class Monitor:
             case events.Fence():
                 self._fence(op, threads, event)
             case events.WarpSync():
+                if isinstance(op, Collective) and op.mask is None:
+                    self._rounds[grid].aligned(op, lanes)
+                else:
+                    self._rounds[grid].masked(event.teams, event.masks)
                 self._warp_sync(grid, op, event)
                 self._meet(grid, lanes)
                 if isinstance(op, Exchange) and op.shuffle and len(lanes) < WARP * len(event.teams):
@@ -185,6 +192,8 @@ class Monitor:
                 self.trackers.start(self.undefined)
                 self.undefined.observe(grid, op, lanes, event)
             case events.Arrive(events.NamedBarrier() as barrier):
+                if event.aligned:
+                    self._rounds[grid].aligned(op, lanes)
                 self.mbarriers.acquire_responses(threads)
                 self.barriers.arrive(grid, op, lanes, barrier, aligned=event.aligned)
             case events.Complete(events.NamedBarrier() as barrier):

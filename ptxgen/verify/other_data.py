@@ -9,6 +9,7 @@ import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
+from typing import Literal
 
 import numpy as np
 
@@ -18,12 +19,13 @@ from ptxgen.diagnostics.verdict import Verification
 from ptxgen.sim.api import Allocation, Fault
 from ptxgen.verify.runner import Runner
 from ptxgen.verify.runs import Run
-from ptxgen.verify.values.conditions import Condition, Excused, Inputs, candidates
+from ptxgen.verify.values.conditions import Condition, Inputs, candidates
 
 _UNTRIED = (
     "an undefined value or a race is harmless with the outcome that zeros give this test, and no other "
     "outcome was reached: give the buffers real contents"
 )
+_Phase = int | Literal["ascending"] | None
 _PHASES = (None, 0, 1, 2, 3)
 _MOST_RUNS, _MOST_WORK = 48, 500_000  # the work is in steps, as a search counts them
 _Elements = Mapping[Allocation, Array]  # one for each buffer
@@ -35,11 +37,20 @@ def with_other_data(runner: Runner, verified: Verification, run: Run) -> tuple[V
         return verified, run
     excused, most_work = run.excused, runner.work + _MOST_WORK
     inputs = functools.cache(lambda grid: Inputs(grid, run.flows))
-    tried: dict[object, Excused | None] = {}
+    tried: dict[object, Run] = {}
     untried = []
 
+    def faults_with(elements: _Elements, phase: _Phase) -> tuple[list[Fault], Run]:
+        key = phase, *((held, element.tobytes()) for held, element in elements.items())
+        if key not in tried and len(tried) < _MOST_RUNS and runner.work < most_work:
+            tried[key] = runner.run_on({held.location: data for held, data in _contents(elements, phase)})
+        other = tried.get(key, run)
+        faults = (other.fault, *other.others) if other.is_witness else ()
+        return [fault for fault in faults if fault and excused.covers(fault)], other
+
     def has_changed(condition: Condition) -> bool:
-        return any(t.outcome(condition) != excused.outcome(condition) for t in filter(None, tried.values()))
+        outcomes = (other.excused.outcome(condition) for other in tried.values() if other.excused)
+        return any(outcome != excused.outcome(condition) for outcome in outcomes)
 
     for condition in excused.conditions():
         read = ((runner.memory.around(at), size) for at, size in inputs(condition.grid).of(condition.op))
@@ -48,15 +59,17 @@ def with_other_data(runner: Runner, verified: Verification, run: Run) -> tuple[V
         for elements, phase in product(choices, _PHASES):
             if (not mixes or (phase is None and elements is not choices[0])) and has_changed(condition):
                 break
-            key = phase, *((held, element.tobytes()) for held, element in elements.items())
-            if key not in tried and len(tried) < _MOST_RUNS and runner.work < most_work:
-                other = runner.run_on({held.location: data for held, data in _contents(elements, phase)})
-                faults = [fault for fault in (other.fault, *other.others) if fault and excused.covers(fault)]
-                if faults and other.is_witness:
-                    is_sure = not excused.may_be_ruled_out(faults[0], condition)
-                    shown = replace(_shown(faults, elements, phase, is_sure=is_sure), waived=verified.waived)
-                    return shown, replace(other, fault=faults[0]) if is_sure else run
-                tried[key] = other.excused
+            faults, other = faults_with(elements, phase)
+            if not faults:
+                continue
+            is_sure = not excused.may_be_ruled_out(faults[0], condition)
+            if not is_sure and phase is not None:
+                # Offsets, such as the row pointers of a sparse matrix, must ascend, as no mixture does.
+                _, ascending = faults_with(elements, "ascending")
+                if ascending is not run and not (ascending.fault or ascending.stop):
+                    break
+            shown = replace(_shown(faults, elements, phase, is_sure=is_sure), waived=verified.waived)
+            return shown, replace(other, fault=faults[0]) if is_sure else run
         if choices and condition.decides and not has_changed(condition):
             untried.append(Note(_UNTRIED, condition.op.place.span))
     if untried:
@@ -80,11 +93,13 @@ def _choices(condition: Condition, sizes: Mapping[Allocation, int]) -> list[_Ele
     return [dict(zip(sizes, row, strict=True)) for row in rows if any(element.any() for element in row)]
 
 
-def _contents(elements: _Elements, phase: int | None) -> Iterator[tuple[Allocation, Array]]:
+def _contents(elements: _Elements, phase: _Phase) -> Iterator[tuple[Allocation, Array]]:
     """With a `phase`, half stay zero: every other one, or by a pattern mixed at every stride."""
     for number, (held, element) in enumerate(elements.items()):
         filled = element.repeat(held.size // element.itemsize)
-        if phase is not None:
+        if phase == "ascending":
+            filled = np.arange(len(filled)).astype(filled.dtype)
+        elif phase is not None:
             is_zero = np.array([(phase + number) % 2], bool)
             while len(is_zero) < len(filled):
                 is_zero = np.concatenate((is_zero, is_zero ^ (phase < 2 or len(is_zero) == 1)))

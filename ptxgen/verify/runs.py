@@ -116,7 +116,8 @@ def _review(run: Run, monitor: Monitor) -> None:
             monitor.proof.conclude(monitor.dependences)
         run.plan = monitor.proof.plan
     for placed in monitor.placed:
-        for dependence in placed.dependences(monitor.partial_shuffles, is_argued=bool(monitor.proof)):
+        steered = monitor.partial_shuffles, monitor.undefined.hiders
+        for dependence in placed.dependences(*steered, is_argued=bool(monitor.proof)):
             monitor.dependences.add(dependence)
     run.flows = monitor.races.flows
     for writer, readers in chain(run.flows.items(), monitor.partners.items()):  # a proof adds to the flows

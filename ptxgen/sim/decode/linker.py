@@ -95,8 +95,13 @@ class _Linker:
 
     def _body(self, function: Function, names: Names, frame: _Frame) -> None:
         assert function.body
-        self._block(with_variables_apart(function.body, self.layout, names), names, frame)
+        first = len(self.program.local)
+        body, variables = with_variables_apart(function.body, self.layout, names), self.program.local[first:]
+        self._block(body, names, frame)
         self._mark(frame.end)
+        self.program.lifetimes += [
+            (frame.end.pc, variable) for variable in variables if not function.is_entry
+        ]
 
     def _block(self, block: Block, outer: Names, frame: _Frame) -> None:
         labels = {s.name: Target() for s in block.statements if isinstance(s, Label)}
@@ -160,6 +165,8 @@ class _Linker:
 
     def _flush(self, decoding: Decoding) -> None:
         for op in decoding.ops:
+            if isinstance(op, Branch):
+                op.is_uniform = decoding.has("uni")
             self._append(op, decoding.instruction.mnemonic, decoding.instruction.offset)
         decoding.ops.clear()
 

@@ -87,7 +87,7 @@ def decode_unmodelled(s: Decoding, reason: str) -> None:
         s.emit(Unmodelled(reason))
         return
     if does.is_aligned:
-        s.emit(warp.Collective())
+        s.emit(warp.Collective()).needs_all_lanes = True
     s.emit(Opaque(reason, slots(reads(instruction)), slots(writes(instruction))))
 
 

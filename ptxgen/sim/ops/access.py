@@ -10,6 +10,7 @@ from ptxgen.sim import events, values
 from ptxgen.sim.events import Scope
 from ptxgen.sim.operands.decoding import Decoding
 from ptxgen.sim.operands.literals import type_bytes
+from ptxgen.sim.ops.warp import check_uniform
 from ptxgen.sim.state.grid import Grid, Op
 from ptxgen.sim.state.slots import Registers
 from ptxgen.sim.stops import NotModelled
@@ -76,7 +77,8 @@ class Load(Access):
         super().__init__(s)
         self.results = self._words(s.results(s.operand("d"), s.type))
         self.is_volatile = s.has("volatile")
-        self.non_coherent = s.has("nc") or s.effects.name == "ldu"
+        self.is_uniform = s.effects.name == "ldu"
+        self.non_coherent = s.has("nc") or self.is_uniform
 
     @property
     def polls(self) -> bool:
@@ -84,6 +86,8 @@ class Load(Access):
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         locations = self.locate(grid, lanes)
+        if self.is_uniform:
+            check_uniform(grid, self, lanes, self.pointer.base, "use `ld.global.nc` where addresses differ")
         if self.in_wait_loop:
             grid.at[lanes] = self.pc
         grid.report(self, lanes, events.Access(locations, self.bytes, writes=False))

@@ -13,7 +13,7 @@ from ptxgen.sim.operands.compute import Compute
 from ptxgen.sim.ops.barriers import NamedBarriers
 from ptxgen.sim.ops.cluster_barriers import ClusterBarriers
 from ptxgen.sim.ops.setmaxnreg import RegisterPools
-from ptxgen.sim.ops.warp import WarpSyncs
+from ptxgen.sim.ops.warp import WarpSyncs, check_uniform
 from ptxgen.sim.state.grid import Grid, Op
 from ptxgen.sim.state.slots import Registers
 from ptxgen.sim.stops import Undecided
@@ -47,6 +47,7 @@ class Branch(Op):
         self.reads = () if selector is None else (selector,)
         self.targets: list[int] = []
         self.yields_to: set[int] = set()
+        self.is_uniform = False  # `.uni`
 
     def successors(self) -> Sequence[int]:
         return list(dict.fromkeys(self.targets))
@@ -67,6 +68,11 @@ class Branch(Op):
             yield self.targets[1], lanes[choices]
 
     def run(self, grid: Grid, lanes: Array) -> bool:
+        # Libraries end a wait with `bra.uni`. Its lanes get one answer, though here each gets its own.
+        if self.is_uniform and self.selector is not None and not self.in_wait_loop:
+            check_uniform(
+                grid, self, lanes, self.selector, "leave out `.uni` where lanes can go different ways"
+            )
         for target, members in self.split(grid.registers, lanes):
             if target in self.yields_to:
                 if not self.in_wait_loop:

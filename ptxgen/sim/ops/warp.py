@@ -31,6 +31,14 @@ def warp_bits(flags: Array) -> Array:
     return np.packbits(flags, bitorder="little").view(np.uint32).astype(np.int64)
 
 
+def check_uniform(grid: Grid, op: Op, lanes: Array, slot: int, help: str) -> None:
+    """The lanes of a warp that run the operation together must agree in this operand."""
+    values = grid.registers[slot][lanes]
+    if (differs := (values[1:] != values[:-1]) & (np.diff(lanes // WARP) == 0)).any():
+        action = f"disagrees with another lane of its warp at `{op.text}`"
+        raise grid.fault("divergent-warp", action, op, lanes[1:][differs], help)
+
+
 class Collective(Op):
     """Waits for the lanes that `mask` names. Without a mask it is aligned, and waits for the whole warp."""
 

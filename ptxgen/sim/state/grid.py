@@ -72,6 +72,7 @@ class Program:
     parameters: list[Symbol] = field(default_factory=list)
     shared: list[Symbol] = field(default_factory=list)
     local: list[Symbol] = field(default_factory=list)
+    lifetimes: list[tuple[int, Symbol]] = field(default_factory=list)  # where each local of a call ends
     globals: dict[str, Symbol] = field(default_factory=dict)
     functions: list[str] = field(default_factory=list)
     directives: dict[str, tuple[int, ...]] = field(default_factory=dict)
@@ -89,6 +90,7 @@ class Placement(NamedTuple):
     leader: int = 0  # `elect.sync` picks the first lane from here on, or else the last one
     active_groups: int = 1  # `activemask` sees the lanes on its path that are equal modulo this
     whole_at: int | None = None  # but every other one in the code, from this one on, sees them all
+    error: int = 0  # of approximate instructions, in units of the last place
     multiprocessor: Literal["first", "last"] | None = None  # the SM that all blocks share, if they do
     running_clusters: int | None = 2  # so many start, or all, and `try_cancel` gives them the others in turn
 

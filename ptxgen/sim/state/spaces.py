@@ -105,6 +105,10 @@ class Spaces:
         )
         return inside
 
+    def may_be_private(self, addresses: Array) -> Array:
+        """Which generic addresses lie in the windows of shared and local memory."""
+        return np.asarray((addresses >= SHARED_WINDOW) & (addresses < LOCAL_WINDOW + (1 << WINDOW_BITS)))
+
     def describe(self, location: int) -> str:
         if 0 <= location - self.local.location < self.local.size:
             offset = (location - self.local.location) % self.local_stride

@@ -10,6 +10,7 @@ _CONVERSION = re.compile(
 )
 _INTEGER_BITS = {"hh": 8, "h": 16, None: 32}
 _WIDEST_FIELD = 9999
+_String = Callable[[int, int], str]
 
 
 class _Arguments:
@@ -32,8 +33,8 @@ class _Arguments:
         return self.integer(32, signed=True) if written == "*" else int(written or 0)
 
 
-def format_printf(template: str, read: Callable[[int, int], bytes], string_at: Callable[[int], str]) -> str:
-    """`read(offset, size)` reads the argument buffer, and `string_at(address)` what a `%s` points to."""
+def format_printf(template: str, read: Callable[[int, int], bytes], string_at: _String) -> str:
+    """`read(offset, size)` reads the arguments, and `string_at(address, precision)` what a `%s` points to."""
     arguments = _Arguments(read)
 
     def replace(match: re.Match[str]) -> str:
@@ -44,7 +45,7 @@ def format_printf(template: str, read: Callable[[int, int], bytes], string_at: C
         layout = "%" + match["flags"] + "-" * (field < 0) + str(min(abs(field), _WIDEST_FIELD) or "")
         if precision >= 0:
             layout += f".{min(precision, _WIDEST_FIELD)}"
-        kind, value = _value(match, arguments, string_at)
+        kind, value = _value(match, arguments, lambda address: string_at(address, precision))
         return ((layout + kind) % value).replace("0o", "0", kind == "o")
 
     return _CONVERSION.sub(replace, template)

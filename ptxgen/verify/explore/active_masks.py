@@ -3,7 +3,8 @@
 They do if the mask only serves to *aggregate*: a group elects a leader, which adds the group's size to a
 counter, and each lane takes the result plus its rank. Any split then hands out the tickets as some order of
 single lanes would. What only leaders do is done by most lanes when each is alone, and by fewest when all are
-together, and those two are tried. Whatever else is computed from the mask is a schedule dependence.
+together, and those two are tried. They do not mix leaders with other lanes in every way, so those may do
+nothing of their own. Whatever else is computed from the mask is a schedule dependence.
 """
 
 import functools
@@ -31,7 +32,7 @@ from ptxgen.sim.api import (
 )
 from ptxgen.sizes import WARP
 from ptxgen.verify.report.findings import ScheduleDependence
-from ptxgen.verify.values.tracker import Tracker, Trackers, arms_of
+from ptxgen.verify.values.tracker import arms_of, before
 
 _SPLIT = "which lanes `activemask` finds together is the hardware's choice"
 _ELECTS_OTHERS = "a lane that is alone is not its own leader"
@@ -81,6 +82,14 @@ class Aggregation:
                     seeds.add((flow.reconvergence[op.pc], 1 << slot))
         tests = (op for op in flow.code if op.text.startswith("setp") and self._result(op) is Role.ELECTED)
         self.elections = {op for op in tests if self._given(op).isdisjoint((Role.MASK, Role.ELECTED))}
+        self.one_sided: dict[Branch, int] = {}  # with the target on whose way nothing is done
+        for op in flow.code:
+            if isinstance(op, Branch) and self._given(op) == {Role.ELECTED} and op.pc not in flow.arms(op.pc):
+                is_within = flow.reconvergence[op.pc].__ne__
+                ways = {to: graph.reachable(flow.successors, [to], is_within) for to in op.targets}
+                idle = [to for to, way in ways.items() if all(flow.code[pc].thread_local for pc in way)]
+                if idle and not arms_of(flow, op.pc).only_computes:
+                    self.one_sided[op] = idle[0]
 
     def dependences(self) -> Iterator[ScheduleDependence]:
         flow, held = self.flow, bits(self.roles)
@@ -100,12 +109,8 @@ class Aggregation:
     def _branch(self, op: Branch) -> Iterator[ScheduleDependence]:
         """Leaders may do more than the other lanes, but not something else."""
         flow, end = self.flow, self.flow.reconvergence[op.pc]
-        if not arms_of(flow, op.pc).only_computes:
-            ways = (graph.reachable(flow.successors, [to], end.__ne__) for to in op.targets)
-            is_one_sided = any(all(flow.code[pc].thread_local for pc in way) for way in ways)
-            is_elected = self._given(op) == {Role.ELECTED} and op.pc not in flow.arms(op.pc)
-            if not (is_one_sided and is_elected):
-                yield _decides(op)
+        if not (arms_of(flow, op.pc).only_computes or op in self.one_sided):
+            yield _decides(op)
         arms = [flow.code[pc] for pc in flow.arms(op.pc)]
         yield self._varies(op, end, bits(slot for arm in arms for slot in arm.writes) & ~bits(self.roles))
         for write in (arm for arm in arms if isinstance(arm, Store | Atomic) and not self._adds_size(arm)):
@@ -161,30 +166,42 @@ class Aggregation:
         return _RULES.get(given, {}).get(name)
 
 
-class _Elections(Tracker):
-    def __init__(self, elections: set[Op]) -> None:
-        self.elections = elections
+class Splits:
+    """Watches one run for what the argument needs, with the help of the earlier ones."""
 
-    def step(self, grid: Grid, op: Op, lanes: Array) -> None:
-        if op in self.elections and np.not_equal(*(grid.registers[s][lanes] for s in op.reads[:2])).any():
-            grid.machine.choosers.add(_ELECTS_OTHERS)
+    def __init__(self, grid: Grid) -> None:
+        self.grid, self._aggregation = grid, _aggregation(flow_of(grid.program))
+        self._is_alone = grid.machine.placement == Placement(active_groups=WARP)
+        self._taken = set[str]()
+        for op in self._aggregation.elections if self._is_alone else ():
+            before(grid, op.pc, functools.partial(self._elect, op))
+        for branch, idle in self._aggregation.one_sided.items():
+            before(grid, branch.pc, functools.partial(self._branch, branch, idle))
+
+    def dependences(self) -> Iterator[ScheduleDependence]:
+        """After the run."""
+        choosers, aggregation = self.grid.machine.choosers, self._aggregation
+        if "activemask" in choosers:
+            yield from aggregation.dependences()
+            yield from map(_decides, aggregation.elections if _ELECTS_OTHERS in choosers else ())
+        for branch in aggregation.one_sided if self._is_alone and self._taken else ():
+            if self._name(branch) in choosers - self._taken:  # so it is for lanes that are not leaders
+                yield _decides(branch)
+
+    def _elect(self, op: Op, lanes: Array) -> None:
+        """A comparison is an election only if each lane wins it when it is alone."""
+        if np.not_equal(*(self.grid.registers[slot][lanes] for slot in op.reads[:2])).any():
+            self.grid.machine.choosers.add(_ELECTS_OTHERS)
+
+    def _branch(self, branch: Branch, idle: int, lanes: Array) -> None:
+        if any(target != idle for target, _ in branch.split(self.grid.registers, lanes)):
+            (self._taken if self._is_alone else self.grid.machine.choosers).add(self._name(branch))
+
+    def _name(self, branch: Branch) -> str:
+        return f"the arm of {self.grid.program.name} at {branch.pc}"
 
 
 _aggregation = functools.lru_cache(maxsize=16)(Aggregation)
-
-
-def watch_elections(grid: Grid, trackers: Trackers) -> None:
-    """A comparison is an election only if each lane wins it when it is alone."""
-    if grid.machine.placement == Placement(active_groups=WARP):
-        trackers.start(_Elections(_aggregation(flow_of(grid.program)).elections))
-
-
-def split_dependences(grid: Grid) -> Iterator[ScheduleDependence]:
-    """After a run."""
-    if "activemask" in grid.machine.choosers:
-        aggregation = _aggregation(flow_of(grid.program))
-        yield from aggregation.dependences()
-        yield from map(_decides, aggregation.elections if _ELECTS_OTHERS in grid.machine.choosers else ())
 
 
 def _decides(op: Op) -> ScheduleDependence:

@@ -13,6 +13,7 @@ from ptxgen.backend import Array
 from ptxgen.bitsets import bits, members
 from ptxgen.sim.api import Flow, Grid, Op, Program, flow_of
 from ptxgen.sizes import WARP
+from ptxgen.verify.values.tracker import before
 
 LEADER_MATTERS = "the lane of the leader"
 
@@ -26,21 +27,16 @@ def watch_leaders(grid: Grid) -> None:
     for pc in steered:
         inputs = members(flow.reads[pc] & ~decided)
         if slots := [slot for slot in inputs if flow.slots[slot].kind in ("register", "special")]:
-            grid.code[pc] = _Watched(grid.code[pc], slots)
+            before(grid, pc, functools.partial(_compare_lanes, grid, slots))
 
 
-class _Watched(Op):
-    def __init__(self, then: Op, slots: list[int]) -> None:
-        self.pc, self.place, self.text, self.then, self.slots = then.pc, then.place, then.text, then, slots
-
-    def run(self, grid: Grid, lanes: Array) -> bool:
-        warps = np.unique(lanes // WARP)[:, None] * WARP + np.arange(WARP)
-        exists = grid.shape.thread(warps) < grid.shape.threads
-        for slot in self.slots:
-            values = grid.registers[slot][warps]
-            if ((values != values[:, :1]) & exists).any():
-                grid.machine.choosers.add(LEADER_MATTERS)
-        return self.then.run(grid, lanes)
+def _compare_lanes(grid: Grid, slots: list[int], lanes: Array) -> None:
+    warps = np.unique(lanes // WARP)[:, None] * WARP + np.arange(WARP)
+    exists = grid.shape.thread(warps) < grid.shape.threads
+    for slot in slots:
+        values = grid.registers[slot][warps]
+        if ((values != values[:, :1]) & exists).any():
+            grid.machine.choosers.add(LEADER_MATTERS)
 
 
 def _elections(flow: Flow) -> list[Op]:

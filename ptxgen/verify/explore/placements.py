@@ -7,10 +7,25 @@ import numpy as np
 from ptxgen.analysis.registers import spread
 from ptxgen.bitsets import bits
 from ptxgen.ptx.occupancy import multiprocessors
-from ptxgen.sim.api import GEOMETRY, Atomic, Branch, Compute, Grid, Load, Op, Placement, Store, flow_of
+from ptxgen.sim.api import (
+    GEOMETRY,
+    ActiveMask,
+    Aligned,
+    Atomic,
+    Barrier,
+    Branch,
+    Compute,
+    Exchange,
+    Grid,
+    Load,
+    Op,
+    Placement,
+    flow_of,
+)
 from ptxgen.sizes import WARP
 from ptxgen.verify.determinacy.taint import steering
-from ptxgen.verify.explore.active_masks import split_dependences, watch_elections
+from ptxgen.verify.explore.active_masks import Splits
+from ptxgen.verify.explore.arithmetic import OpenArithmetic
 from ptxgen.verify.explore.leaders import watch_leaders
 from ptxgen.verify.explore.placed_addresses import PlacedAddresses
 from ptxgen.verify.report.findings import ScheduleDependence
@@ -35,6 +50,8 @@ def alternatives(choosers: Set[str]) -> Iterator[Placement]:
         yield from (Placement(active_groups=WARP, whole_at=parity) for parity in (0, 1))
     if "try_cancel" in choosers:
         yield from (Placement(running_clusters=count) for count in (None, 1))
+    if "approximation" in choosers:
+        yield from (Placement(error=error) for error in (-1, 1))
     if "place" in choosers:
         yield from (Placement(multiprocessor=end) for end in ("first", "last"))
 
@@ -53,28 +70,36 @@ class Placed:
         self.grid, self.flow = grid, flow_of(grid.program)
         if grid.machine.placement.leader == WARP - 1:
             watch_leaders(grid)
-        watch_elections(grid, trackers)
+        is_split = any(isinstance(op, ActiveMask) for op in grid.program.code)
+        self._splits, self._arithmetic = Splits(grid) if is_split else None, OpenArithmetic(grid)
         self._special = {n: slot for n, slot in enumerate(grid.program.slots) if slot.kind == "special"}
         self._places = {n: slot.key for n, slot in self._special.items() if slot.key in _PLACES}
         self._addresses: PlacedAddresses | None = None
-        if self._places:
+        if self._places or any(slot.key == "%nsmid" for slot in self._special.values()):
             grid.machine.choosers.add("place")
             self._follow(self._set_registers(), trackers)
 
-    def dependences(self, partial_shuffles: Set[Op], *, is_argued: bool) -> Iterator[ScheduleDependence]:
+    def dependences(
+        self, partial_shuffles: Set[Op], hiders: Set[Op], *, is_argued: bool
+    ) -> Iterator[ScheduleDependence]:
         """After the run. If it `is_argued`, other orders of its contenders make other accesses."""
-        yield from split_dependences(self.grid)
+        yield from self._arithmetic.dependences
+        yield from self._splits.dependences() if self._splits else ()
         if self._addresses:
             self._addresses.unchecked |= self._addresses.ops if is_argued else set()
             yield from self._addresses.dependences()
         flow, names = self.flow, " or ".join(sorted({f"`{name}`" for name in self._places.values()}))
         placed = computed_from(flow, bits(self._places)) if self._places else 0
         for op in flow.code if placed else ():
-            if isinstance(op, Store | Atomic) and placed & bits(op.reads) & ~bits(op.controls):
-                yield ScheduleDependence(op, "the hardware chooses what this stores", flow, in_memory=True)
+            is_passed_on = op.thread_local or isinstance(op, Exchange | Barrier)
+            if not is_passed_on and placed & bits(op.reads) & ~bits(op.controls):
+                inner = op.inner if isinstance(op, Aligned) else op
+                results = {op.pc + 1: bits(op.writes)}
+                yield ScheduleDependence(inner, "the hardware chooses what this stores", flow, results, True)
             decides = flow.in_slice[op.pc] or flow.guards_trap(op.pc)
             is_followed = self._addresses and op in self._addresses.ops
-            controls = bits(op.reads) if isinstance(op, Branch) else steering(flow, op, partial_shuffles)
+            steers = isinstance(op, Branch) or op in hiders
+            controls = bits(op.reads) if steers else steering(flow, op, partial_shuffles)
             if decides and not is_followed and placed & controls:
                 message = f"{names}, which the hardware chooses, decides what `{op.text}` does"
                 yield ScheduleDependence(op, message)

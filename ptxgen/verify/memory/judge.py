@@ -21,7 +21,7 @@ from ptxgen.verify.report.explanations import Conflict
 from ptxgen.verify.report.findings import OrderFault, place_of
 from ptxgen.verify.values.load_dependences import LoadDependences
 from ptxgen.verify.values.selections import Selections
-from ptxgen.verify.values.tracker import Trackers, Transfer, as_bytes
+from ptxgen.verify.values.tracker import Trackers, Transfer, stored_bytes
 from ptxgen.verify.values.undefined import Undefined
 
 _EQUAL_STORES = "threads that store one value to one word without any order leave that value"
@@ -71,7 +71,7 @@ class Judge:
         self._followed, self._keeping = dict(hindsight.followed_loads), list(hindsight.keeping)
         self._kept: tuple[list[Array], list[Array]] = ([], [])
         self._equal_stores = EqualStores()
-        self._identities = Selections(self.machine) if hindsight.needs_identities else None
+        self._identities = Selections(ordering) if hindsight.needs_identities else None
         self._dependences = LoadDependences(ordering, self._followed) if self._followed else None
         self._exchanges = any(isinstance(op, Exchange) for g in self.machine.grids for op in g.program.code)
 
@@ -148,7 +148,7 @@ class Judge:
         """Which pairs of weak stores write the same bytes, and would for any data.
 
         Then their order changes nothing, as long as no read races with either. A store is compared with what
-        memory holds: the other one left that, or is followed by the store that did.
+        memory holds, which is what the other one left unless it has changed since.
         """
         grid, op, lanes = transfer[:3]
         if not isinstance(op, Store) or op.scope:
@@ -161,7 +161,8 @@ class Judge:
             ):
                 self._keep(pairs.locations, writes=True)
             return np.full(len(pairs.threads), is_equal)
-        is_together = int(pairs.earlier[0]) & TIME == self.ordering.now
+        time = int(pairs.earlier[0]) & TIME
+        is_together = time == self.ordering.now
         locations = pairs.locations[:, None] + np.arange(pairs.size)
 
         def differ(stored: Array, held: Array) -> Array:
@@ -172,19 +173,19 @@ class Judge:
                 held = stored[rows, locations - transfer.locations[rows]]
             return np.asarray((ours != held).any(axis=1))
 
-        values = np.hstack([as_bytes(grid.registers[slot][lanes]) for slot in op.sources])
+        values = stored_bytes(grid, op, lanes)
         differing = differ(values, grid.memory.bytes[locations])
         if self._identities:
             differing |= differ(self._identities.stored(grid, op, lanes), self._identities.held(locations))
-        elif not differing.all() and not (
-            _stores_literal(grid.program, op) and _stores_literal(grid.program, first)
-        ):
+            differing |= (self._identities.changed[locations] > time).any(axis=1)
+        elif not differing.all() and not (op is first and _stores_literal(grid.program, op)):
             self.hindsight.needs_identities = self.hindsight.is_new = True
         if not differing.all():
             self.machine.assume(_EQUAL_STORES)
             self.excused_stores |= {op, first}
             if not is_together:
                 self._keep(pairs.locations, writes=True)
+                self.undefined.preserve(locations)
         return ~differing
 
     def _keep(self, locations: Array, *, writes: bool) -> None:

@@ -96,9 +96,9 @@ class Races:
             self.flows[self.ordering.op_of(time)].add(reader)
         return writers
 
-    def forget_value(self, location: int, length: int) -> None:
+    def forget_value(self, locations: Array, length: int) -> None:
         """These bytes count as unwritten from now on."""
-        cells = self._shadow.cells(np.array([location]), length)
+        cells = self._shadow.cells(locations, length)
         self._shadow.writers[cells] = 0
 
     def unwritten(self, length: int) -> Array:

@@ -30,6 +30,7 @@ from ptxgen.verify.spin.strong_reads import StrongReads
 from ptxgen.verify.spin.votes import Votes
 from ptxgen.verify.spin.ways import can_be_late
 from ptxgen.verify.sync.mbarriers import MBarriers
+from ptxgen.verify.values.unwritten_registers import unset_at
 
 # How many replays in a row a lane may end by hitting the limit on iterations.
 _MAX_LIMIT_HITS = 32
@@ -77,6 +78,8 @@ class Polls(StrongReads):
         if test := plain_wait(region):
             return self._wait(grid, test, lanes), lanes[:0]
         replay = self.replay(grid, region, lanes, self.contended)
+        if replay.reads_undefined:
+            self.accesses.judge.findings.add(unset_at(replay.reads_undefined))
         spinning, moved = replay.stops == SPINS, replay.stops != region.start
         grid.spin(region.start, lanes[spinning])
         self._check_endless(grid, replay)

@@ -12,7 +12,7 @@ from ptxgen.sim.api import Access, Atomic, Branch, Compute, Fence, Grid, Load, O
 from ptxgen.sim.events import MBARRIER_BYTES
 from ptxgen.verify.order.write_history import pack, scalar
 from ptxgen.verify.spin.regions import Region
-from ptxgen.verify.values.unwritten_registers import is_copy
+from ptxgen.verify.values.unwritten_registers import unset_results
 
 SPINS = -1
 NOWHERE = np.zeros(0, np.int64)
@@ -73,7 +73,7 @@ class Replay:
         self.voted = np.zeros(len(lanes), bool)
         self.abstained = np.zeros(len(lanes), bool)  # its last vote left the outcome to the others
         self.undefined: dict[int, Array] = {}  # by slot, the rows in which it has no value
-        self.reads_undefined = False  # other than to copy it
+        self.reads_undefined: Op | None = None  # other than to compute with it
         self._active = {region.start: np.arange(len(lanes))}
         self._stores: list[Step] = []
         self._states: dict[int, Array] = {}
@@ -111,12 +111,13 @@ class Replay:
 
     def _follow_undefined(self, op: Op, rows: Array) -> None:
         found = np.zeros(len(rows), bool)
-        for slot in self.undefined.keys() & op.reads:
-            found |= self.undefined[slot][rows]
-        if found.any() and is_copy(op):
-            self.undefined.setdefault(op.writes[0], np.zeros(len(self.lanes), bool))
-        elif found.any():
-            self.reads_undefined, found[:] = True, False
+        unset = [self.undefined[slot][rows] if slot in self.undefined else found for slot in op.reads]
+        if np.any(unset) and isinstance(op, Compute):
+            found = unset_results(op, [self.registers[slot][rows] for slot in op.reads], unset)
+            for slot in op.writes:
+                self.undefined.setdefault(slot, np.zeros(len(self.lanes), bool))
+        elif np.any(unset):
+            self.reads_undefined = op
         for slot in self.undefined.keys() & op.writes:
             self.undefined[slot][rows] = found
 

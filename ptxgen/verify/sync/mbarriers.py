@@ -58,7 +58,7 @@ class MBarriers:
     def set(self, grid: Grid, op: Op, lanes: Array, event: MBarrierUpdate) -> None:
         barrier = event.barrier
         self._access(grid, op, lanes, barrier, Kind(True))
-        self.accesses.races.forget_value(barrier.location, MBARRIER_BYTES)
+        self.accesses.races.forget_value(np.array([barrier.location]), MBARRIER_BYTES)
         earlier = self._inits.pop(barrier.location, None)
         if event.action == "inval":
             if barrier in self._fed_by_cp_async:

@@ -37,6 +37,8 @@ def computed(op: Compute, values: list[Array], masks: list[Array], is_data: list
         return [_at_corners(op.apply, values, free)[0] & reduce(np.bitwise_or, masks)]
     if opcode == "cvt" and words <= _INTEGERS:
         return _at_corners(op.apply, values, masks)
+    if opcode == "selp" and any(is_data[:2]):  # the two may be equal only in this run
+        return [_at_corners(op.apply, values, masks)[0] | _whole(masks[2], results[0])]
     if opcode in _BITWISE and (opcode != "lop3" or len(results) == 1):
         unsure = _any(masks[_BITWISE[opcode] :], values[0])
         return [mask | _whole(unsure, mask) for mask in _at_corners(op.apply, values, masks)]

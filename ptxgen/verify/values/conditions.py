@@ -1,6 +1,7 @@
 """Finds the tests of loaded data without which a run's undefined values or equal stores might be a fault."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from operator import itemgetter
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from ptxgen.sim.api import (
     flow_of,
 )
 from ptxgen.verify.report.findings import OrderFault, place_of
+from ptxgen.verify.values.selections import flag_tested
 from ptxgen.verify.values.tracker import arms_of, computed_from, data_slots, data_values, pointer_roots
 from ptxgen.verify.values.undefined import Undefined
 
@@ -133,10 +135,10 @@ class Excused:
             elif op in _data_branches(flow):
                 arms = arms_of(flow, op.pc)
                 uses = any(not holders.isdisjoint(inner.reads) for inner in arms.ops)
-                writes = [
-                    w for w in arms.ops if isinstance(w, Access) and w.is_write and w not in self._stores
-                ]
-                if uses or (pointers and writes) or not self._unread.isdisjoint(arms.ops):
+                writes = [w for w in arms.ops if isinstance(w, Access) and w.is_write]
+                is_chosen = any(_is_chosen(flow, op, w) for w in writes if w in self._stores)
+                writes = [w for w in writes if w not in self._stores]
+                if uses or is_chosen or (pointers and writes) or not self._unread.isdisjoint(arms.ops):
                     decides = (uses and arms.only_computes) or any(
                         w.pointer in pointers or self._may_be_passed_on(flow, w) for w in writes
                     )
@@ -152,12 +154,31 @@ class Excused:
         return any(written & (read := roots[op.pointer.base]) or written == read for op in loads)
 
 
+def _is_chosen(flow: Flow, branch: Op, store: Access) -> bool:
+    """Whether the way to a store within the branch's arms can decide its operands, or who votes on them.
+
+    Identities take a branch into account only where its arms end, which an early return puts off.
+    """
+    setters = Counter(slot for op in flow.code for slot in op.writes)
+    ops = arms_of(flow, branch.pc).ops
+    merged = [slot for op in ops for slot in op.writes if setters[slot] > 1]
+    merged += (slot for op in ops if isinstance(op, Exchange) and not op.shuffle for slot in op.writes)
+    return computed_from(flow, bits(merged)) & flow.reads[store.pc] != 0
+
+
 def _is_float(op: Op) -> bool:
     return op.text.rpartition(".")[2].startswith(("f", "bf"))
 
 
 def _is_equality(op: Op) -> bool:
     return op.text.startswith(("setp.eq", "setp.ne"))
+
+
+def _tests_own_bit(flow: Flow, test: Op) -> bool:
+    """Whether it is like `mask >> lane & 1`, where no small number sets the bit of every thread."""
+    operands = {*test.reads, *(source for slot in test.reads for source in _sources(flow)[slot])}
+    shifts = (op for op in flow.code if isinstance(op, Compute) and op.opcode in ("shl", "shr", "bfe"))
+    return any(op.writes[0] in operands and flow.slots[op.reads[1]].kind != "constant" for op in shifts)
 
 
 def _limit(grid: Grid, op: Op) -> float | None:
@@ -196,9 +217,8 @@ def _tests(flow: Flow, slots: Iterable[int]) -> list[Op]:
 
 @functools.lru_cache(maxsize=16)
 def _comparisons(flow: Flow) -> dict[int, Op]:
-    return {
-        op.writes[0]: op for op in flow.code if isinstance(op, Compute) and op.opcode in ("setp", "testp")
-    }
+    tests = (op for op in flow.code if isinstance(op, Compute) and op.opcode in ("setp", "testp"))
+    return {op.writes[0]: op for op in tests if not flag_tested(flow, op)}
 
 
 @functools.lru_cache(maxsize=16)
@@ -239,7 +259,7 @@ class Inputs:
 
 def candidates(condition: Condition, size: int) -> Iterator[Array]:
     """Elements of this size that may change the outcome. Small ones come first, as a length must be small."""
-    op, limit = condition.op, condition.limit
+    grid, op, limit, _ = condition
     if _is_float(op) and size > 1:
         values = [1] if limit is None else [1, 2 * limit, limit or -1, 1e4]
         values += [np.nan] * (".nan" in op.text or len({*op.reads}) == 1 or limit == np.inf)
@@ -247,4 +267,5 @@ def candidates(condition: Condition, size: int) -> Iterator[Array]:
             yield from np.array(values).astype(f"f{size}")[:, None]
     else:
         values = [1] if limit is None or not np.isfinite(limit) else [1, limit + 1, limit or -1, limit - 1]
+        values = [-1] * _tests_own_bit(flow_of(grid.program), op) + values
         yield from np.array([int(value) % (1 << 8 * size) for value in values], f"u{size}")[:, None]

@@ -12,9 +12,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.sim.api import Access, Branch, Clock, Compute, Exchange, Grid, Load, Machine, Op, Store, flow_of
+from ptxgen.sim.api import Access, Branch, Clock, Compute, Exchange, Grid, Load, Op, Store, flow_of
 from ptxgen.sizes import WARP
-from ptxgen.verify.values.tracker import Meeting, Tracker, Transfer, arms_of, as_bytes
+from ptxgen.verify.order.happens_before import Ordering
+from ptxgen.verify.values.tracker import Meeting, Tracker, Transfer, arms_of, as_bytes, stored_bytes
 
 _COMMUTING = ("add", "mul", "mad", "fma", "min", "max", "and", "or", "xor")
 _WEIGHTS = np.random.default_rng(0).integers(1 << 62, size=32, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
@@ -37,10 +38,12 @@ def _initial(locations: Array) -> Array:
 
 
 class Identities(Tracker):
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, ordering: Ordering) -> None:
+        self._ordering, machine = ordering, ordering.machine
         self._registers: dict[Grid, dict[int, Array]] = defaultdict(dict)
         # A byte's identity, exclusive-or that of what it held at the start.
         self._memory = np.zeros(machine.memory.top, np.uint64)
+        self.changed = np.zeros(machine.memory.top, np.int64)  # when each byte last got another value
         self._open: dict[tuple[Grid, int], dict[int, Array]] = defaultdict(dict)
         self._rounds: dict[tuple[Grid, Op], Array] = {}
         self._fresh = 0
@@ -128,9 +131,11 @@ class Identities(Tracker):
                 self._set(grid, lanes, slot, found[:, columns])
         elif transfer.writes:
             if isinstance(op, Store) and not in_poll:
-                written = self.stored(grid, op, lanes)
+                written, values = self.stored(grid, op, lanes), stored_bytes(grid, op, lanes)
             else:
-                written = spread(self._unique(locations), transfer.length)
+                written, values = spread(self._unique(locations), transfer.length), np.zeros(1, np.uint8)
+            is_new = (written != self.held(transfer.bytes)) | (values != grid.memory.bytes[transfer.bytes])
+            self.changed[transfer.bytes[is_new]] = self._ordering.now
             self._memory[transfer.bytes] = written ^ _initial(transfer.bytes)
 
     def poll(self, grid: Grid, lanes: Array, reads: list[int], writes: list[int]) -> None:

@@ -60,7 +60,8 @@ class LoadDependences(Tracker):
             for team in () if meeting.op.shuffle else meeting.teams:
                 sources[team] = np.bitwise_or.reduce(sources[team])
         for op, at in meeting.copies:
-            self._set(grid, lanes[at], op.results, {time: sources[at] for time, sources in given.items()})
+            self._set(grid, lanes[at], op.results[:1], {time: sources[at] for time, sources in given.items()})
+            self._set(grid, lanes[at], op.results[1:], {})
 
     def access(self, transfer: Transfer, *, in_poll: bool) -> None:
         grid, op, lanes = transfer[:3]

@@ -14,7 +14,8 @@ import numpy as np
 
 from ptxgen.analysis import graph
 from ptxgen.backend import Array
-from ptxgen.sim.api import Branch, Compute, Exchange, Flow, Grid, Machine, Op, carriers, flow_of
+from ptxgen.sim.api import Branch, Compute, Exchange, Flow, Grid, Op, carriers, flow_of
+from ptxgen.verify.order.happens_before import Ordering
 from ptxgen.verify.values.identities import DATA, Identities, mix, spread
 from ptxgen.verify.values.tracker import arms_of, as_bytes, data_slots
 
@@ -34,8 +35,8 @@ _ALL = ~np.uint64(0)
 
 
 class Selections(Identities):
-    def __init__(self, machine: Machine) -> None:
-        super().__init__(machine)
+    def __init__(self, ordering: Ordering) -> None:
+        super().__init__(ordering)
         self._compared: deque[tuple[Array, Array, Array]] = deque(maxlen=8)  # lanes, and their operands
         # By the end of a branch's arms: the lanes on the way there, and what the arms leave in each slot.
         self._merged: dict[tuple[Grid, int], tuple[Array, dict[int, Array]]] = {}
@@ -67,7 +68,7 @@ class Selections(Identities):
                 op.reads[2:],
                 self._select(lanes, *(self._cases(grid, lanes, n) for n in op.reads)),
             )
-        elif op.writes and op.writes[0] in tables and (flag := _flag_tested(flow_of(grid.program), op)):
+        elif op.writes and op.writes[0] in tables and (flag := flag_tested(flow_of(grid.program), op)):
             deciding, result = op.reads, self._cases(grid, lanes, flag.reads[2]) ^ (".eq" in op.text) * _ALL
         elif op.writes and op.writes[0] in tables:
             deciding, operands = op.reads, [self._cases(grid, lanes, slot) for slot in op.reads]
@@ -155,7 +156,7 @@ def _truth_tables(flow: Flow) -> frozenset[int]:
             return op.opcode in _LOGIC and all(
                 n in tables or flow.slots[n].kind == "constant" for n in op.reads
             )
-        if flag := _flag_tested(flow, op):
+        if flag := flag_tested(flow, op):
             return flag.reads[2] in tables
         _, name, *_, type_name = op.text.split(".")
         is_plain = len(op.reads) == 2 and name in _HOLDS and not type_name.endswith("x2")
@@ -171,7 +172,7 @@ def _truth_tables(flow: Flow) -> frozenset[int]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _flag_tested(flow: Flow, op: Op) -> Op | None:
+def flag_tested(flow: Flow, op: Op) -> Op | None:
     """The `selp` of 1 or 0 whose result this compares with 0. That is how comparisons of halves come out."""
     if not op.text.startswith(("setp.eq", "setp.ne")) or len(op.reads) != 2:
         return None

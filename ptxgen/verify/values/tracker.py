@@ -1,7 +1,7 @@
 """What all trackers of values have in common, and how they are attached to a run."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -12,6 +12,8 @@ from ptxgen.arrays import groups
 from ptxgen.backend import Array
 from ptxgen.bitsets import bits, members
 from ptxgen.sim.api import (
+    Aligned,
+    Barrier,
     Branch,
     Exchange,
     Exit,
@@ -20,6 +22,7 @@ from ptxgen.sim.api import (
     Load,
     Machine,
     Op,
+    Store,
     carriers,
     flow_of,
     shuffle_sources,
@@ -137,6 +140,20 @@ class _Tracked(Op):
         return self.runner.run(grid, lanes)
 
 
+def before(grid: Grid, pc: int, watch: Callable[[Array], None]) -> None:
+    """Show `watch` the lanes that are about to run one operation. The replay of a poll bypasses it."""
+    grid.code[pc] = _Watched(grid.code[pc], watch)
+
+
+class _Watched(Op):
+    def __init__(self, then: Op, watch: Callable[[Array], None]) -> None:
+        self.pc, self.place, self.text, self.then, self.watch = then.pc, then.place, then.text, then, watch
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        self.watch(lanes)
+        return self.then.run(grid, lanes)
+
+
 class Arms(NamedTuple):
     """The code that a branch controls, up to `end`. It sets the slots `written`, which are live there.
 
@@ -193,14 +210,19 @@ def data_values(flow: Flow) -> frozenset[int]:
 
 
 def _loaded(flow: Flow) -> list[int]:
-    return [slot for op in flow.code if isinstance(op, Load) and not op.in_wait_loop for slot in op.writes]
+    loads = (op for op in flow.code if isinstance(op, Load | Aligned) and not op.in_wait_loop)
+    return [slot for op in loads for slot in op.writes]
 
 
 @functools.lru_cache(maxsize=1024)
 def computed_from(flow: Flow, slots: int) -> int:
     """These slots, and those that may get a value from them through registers."""
-    carriers = (op.pc for op in flow.code if op.thread_local or isinstance(op, Exchange))
+    carriers = (op.pc for op in flow.code if op.thread_local or isinstance(op, Exchange | Barrier))
     return spread(slots, [(flow.reads[pc], flow.writes[pc]) for pc in carriers])
+
+
+def stored_bytes(grid: Grid, op: Store, lanes: Array) -> Array:
+    return np.hstack([as_bytes(grid.registers[slot][lanes]) for slot in op.sources])
 
 
 def as_bytes(values: Array) -> Array:

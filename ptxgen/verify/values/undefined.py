@@ -41,6 +41,7 @@ class Undefined(UndefinedRegisters):
         self.was_undefined = np.zeros(0, bool)  # for each byte of `memory`, whether a store ever made it so
         self.strong_stores: set[Op] = set()  # those that have stored undefined bits
         self._operands: deque[Shadow | None] = deque([None] * 4, 4)  # what a pair's product has just read
+        self._preserved: list[tuple[Array, Shadow]] = []
         self._top = machine.memory.top
 
     def access(self, transfer: Transfer, *, in_poll: bool) -> None:
@@ -69,6 +70,16 @@ class Undefined(UndefinedRegisters):
                 self._load(transfer, op, found)
         if transfer.writes:
             self._store(transfer, stored)
+        while self._preserved:
+            locations, held = self._preserved.pop()
+            self.shadow_memory().masks[locations] |= held.masks
+            self.shadow_memory().origins[locations] = held.origins
+
+    def preserve(self, locations: Array) -> None:
+        """The store that comes next may land before the one that left these bytes, so defines none."""
+        if self.memory:
+            locations = locations[self.memory.masks[locations] != 0]
+            self._preserved.append((locations, Shadow(*(part[locations] for part in self.memory))))
 
     def mark(self, origins: Array, *, is_racy: bool) -> None:
         """Give origins to the bytes of the read that comes next, with a row for each lane."""

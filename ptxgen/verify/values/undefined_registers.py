@@ -195,10 +195,12 @@ class UndefinedRegisters(Tracker):
         return origins if held and (origins := reduce(self.origins.join, held)).any() else None
 
     def _compute(self, grid: Grid, op: Compute, lanes: Array, origins: Array) -> None:
-        data = data_values(flow_of(grid.program)) if grid.memory.has_placeholders else ()
+        flow = flow_of(grid.program)
+        data = data_values(flow) if grid.memory.has_placeholders else ()
+        is_data = [flow.slots[n].kind != "constant" if op.opcode == "selp" else n in data for n in op.reads]
         values = [grid.registers[slot][lanes] for slot in op.reads]
         masks = [self._get(grid, lanes, slot).masks for slot in op.reads]
-        results = bit_rules.computed(op, values, masks, [slot in data for slot in op.reads])
+        results = bit_rules.computed(op, values, masks, is_data)
         for slot, result in zip(op.writes, results, strict=True):
             self._set(grid, lanes, slot, Shadow(result, origins))
             if op.opcode != "mov" and (~result[origins != 0]).any():

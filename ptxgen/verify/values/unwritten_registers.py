@@ -4,8 +4,6 @@ Compilers leave such registers in many correct kernels, and mostly just copy the
 here, at little cost, and `Undefined` takes over only once something else reads one.
 """
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np
@@ -15,7 +13,7 @@ from ptxgen.backend import Array
 from ptxgen.bitsets import bits, members
 from ptxgen.sim.api import Aligned, Compute, Flow, Grid, MatrixOp, Op, flow_of
 from ptxgen.verify.values.origins import UnwrittenRegister
-from ptxgen.verify.values.tracker import Trackers
+from ptxgen.verify.values.tracker import Trackers, before
 from ptxgen.verify.values.undefined import Undefined
 
 _MESSAGE = "this reads a variable that nothing has written"
@@ -27,21 +25,23 @@ class UnwrittenRegisters:
 
     def __init__(self, grid: Grid, trackers: Trackers, undefined: Undefined, replayed: int) -> None:
         self.grid, self.trackers, self.undefined, self.replayed = grid, trackers, undefined, replayed
-        at_start, copies = _candidates(flow_of(grid.program))
+        at_start, copies = _candidates(flow_of(grid.program), replayed)
         self.blank = {slot: np.full(grid.size, bool(at_start >> slot & 1)) for slot in members(copies)}
         undefined.blank[grid] = self.blank
         for op in grid.program.code if copies else ():
             if not self.blank.keys().isdisjoint((*op.reads, *op.writes)):
-                grid.code[op.pc] = _Watched(self, op, grid.code[op.pc])
+                before(grid, op.pc, functools.partial(self._step, op))
 
-    def step(self, op: Op, lanes: Array) -> None:
+    def _step(self, op: Op, lanes: Array) -> None:
+        if not self.blank:
+            return
         reads = set(op.reads)
         if isinstance(op, Aligned) and isinstance(op.inner, MatrixOp):
             reads -= set(op.inner.ignored(self.grid, lanes))
         found = np.zeros(len(lanes), bool)
         for slot in self.blank.keys() & reads:
             found |= self.blank[slot][lanes]
-        if found.any() and not (is_copy(op) and op.writes[0] in self.blank):
+        if found.any() and not (_is_copy(op) and op.writes[0] in self.blank):
             self._hand_over(op, lanes)
             found[:] = False
         for slot in self.blank.keys() & op.writes:
@@ -57,9 +57,7 @@ class UnwrittenRegisters:
             ):
                 blank[holders] = False
                 reader = op if slot in op.reads else next((o for o in code if slot in o.reads), op)
-                origin = functools.partial(
-                    UnwrittenRegister, "uninitialized-read", _MESSAGE, reader.place, _HELP
-                )
+                origin = functools.partial(unset_at, reader)
                 number = self.undefined.origins.number((reader, _MESSAGE), origin)
                 self.undefined.spoil(grid, holders, [slot], number)
         for slot in members(bits(self.blank) & ~self.replayed):
@@ -67,25 +65,29 @@ class UnwrittenRegisters:
         self.undefined.step(grid, op, lanes)
 
 
-class _Watched(Op):
-    def __init__(self, registers: UnwrittenRegisters, op: Op, then: Op) -> None:
-        self.pc, self.place, self.text = op.pc, op.place, op.text
-        self.registers, self.op, self.then = registers, op, then
-
-    def run(self, grid: Grid, lanes: Array) -> bool:
-        if self.registers.blank:
-            self.registers.step(self.op, lanes)
-        return self.then.run(grid, lanes)
+def unset_at(reader: Op) -> UnwrittenRegister:
+    return UnwrittenRegister("uninitialized-read", _MESSAGE, reader.place, _HELP)
 
 
-def is_copy(op: Op) -> bool:
+def unset_results(op: Compute, values: list[Array], unset: list[Array]) -> Array:
+    """Within a poll: the lanes whose results have no value, given those whose sources have none."""
+    if op.opcode == "selp":
+        return np.asarray(np.where(values[2], *unset[:2]) | unset[2])
+    if op.opcode in ("and", "or") and values[0].dtype == bool:
+        a, b = (u | (value == (op.opcode == "and")) for value, u in zip(values, unset, strict=True))
+        return np.asarray(a & b & (unset[0] | unset[1]))  # unless one of them settles it
+    return np.asarray(np.any(unset, axis=0))
+
+
+def _is_copy(op: Op) -> bool:
     return isinstance(op, Compute) and op.opcode == "mov" and len(op.reads) == len(op.writes) == 1
 
 
 @functools.lru_cache(maxsize=16)
-def _candidates(flow: Flow) -> tuple[int, int]:
-    """As bits: the named registers that some path reads before writing them, and those with their copies."""
-    named = (n for n in members(flow.live[0]) if (flow.slots[n].kind, flow.slots[n].key) == ("register", 0))
-    at_start = bits(named)
-    copies = [(flow.reads[op.pc], flow.writes[op.pc]) for op in flow.code if is_copy(op)]
+def _candidates(flow: Flow, replayed: int) -> tuple[int, int]:
+    """As bits: PTX's registers that some path reads before writing them, and those with their copies."""
+    registers = (n for n in members(flow.live[0]) if flow.slots[n].kind == "register")
+    at_start = bits(n for n in registers if flow.slots[n].key in (0, "carry"))
+    ops = (op for op in flow.code if _is_copy(op) or (op.thread_local and flow.writes[op.pc] & replayed))
+    copies = [(flow.reads[op.pc], flow.writes[op.pc]) for op in ops]
     return at_start, at_start and spread(at_start, copies)

@@ -24,4 +24,7 @@ from ptxgen.sim.values import format_printf
 )
 def test_formats_as_c_does(template, layout, arguments, expected):
     buffer = struct.pack(layout, *arguments)
-    assert format_printf(template, lambda at, size: buffer[at : at + size], {16: "text"}.get) == expected
+    assert (
+        format_printf(template, lambda at, size: buffer[at : at + size], lambda at, _: {16: "text"}[at])
+        == expected
+    )
