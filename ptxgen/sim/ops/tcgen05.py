@@ -88,7 +88,7 @@ class TensorProduct(_Work):
         self.b, self.shape = s.control(2, "b64"), s.control(3)
         masked = len(scalars(s.operand(4))) > 1
         self.masks = s.sources(s.operand(4), "b32") if masked else []
-        self.adds, scale = s.source(s.operand(4 + masked), "pred"), operands[5 + masked :]
+        self.adds, scale = s.control(4 + masked, "pred"), operands[5 + masked :]
         self.scale = 0.5 ** scale[0].value if scale and isinstance(scale[0], Integer) else 1
 
     def start(self, grid: Grid, lane: Array, blocks: range) -> None:

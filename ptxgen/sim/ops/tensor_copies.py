@@ -1,6 +1,7 @@
 """Copies by a tensor map, and the instructions that change a map."""
 
 import functools
+from collections import defaultdict
 
 import numpy as np
 
@@ -37,6 +38,11 @@ def _judged(data: bytes, target: Target) -> tuple[Tiled, str | None]:
     return tiled, next(tensor_map.refusals(tiled, target), None)
 
 
+def tensor_sources(grid: Grid) -> dict[Op, set[int]]:
+    """The address of each tensor that an operation has loaded from."""
+    return defaultdict(set)
+
+
 class TensorCopy(Delivery):
     """`cp.async.bulk.tensor` and `cp.reduce.async.bulk.tensor`, in tiled mode."""
 
@@ -68,8 +74,13 @@ class TensorCopy(Delivery):
         tensor = grid.locate(self, lanes[box.inside], "global", box.addresses, size, size)
         if self.signals:
             data, sources, targets = tensor_map.loaded(tiled, box, pieces[tensor]), tensor, tile
+            grid.unit(tensor_sources)[self].add(tiled.address)
         else:
             data, sources, targets = pieces[tile[box.inside]], tile[box.inside], tensor
+            if not self.operator and len(np.unique(tensor)) < len(tensor):
+                action = "stores a box whose rows overlap in the tensor"
+                help = "give the map's strides in bytes, and make each at least as long as a row"
+                raise grid.fault("invalid-copy", action, self, lane, help)
         reads = [Ranges(lanes[box.inside], sources, size)]
         self.deliver(grid, lane, data, targets, reads, self._reduction(grid, lane, tiled), fetched)
 
@@ -179,5 +190,9 @@ class MapFence(Op):
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         maps = self.map.locate(grid, self, lanes, MAP_BYTES, 1) if self.map else None
+        if maps is not None and (astray := (grid.spaces.owners(maps) >= 0) | grid.spaces.is_local(maps)).any():
+            action = "acquires a tensor map that is in local or shared memory"
+            help = "acquire the map in global memory that the copies use"
+            raise grid.fault("invalid-tensor-map", action, self, lanes[astray], help)
         grid.report(self, lanes, events.TensorMapFence(self.reach, maps))
         return True

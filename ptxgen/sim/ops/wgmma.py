@@ -44,7 +44,7 @@ class Multiply(MatrixOp):
         self.b = s.steering(b, "b64")
         self.metadata = s.source(rest[0], "b32") if sparse else None
         self.selector = immediate(s, 4) if sparse else 0
-        self.adds = s.source(s.operand(3 + 2 * sparse), "pred")
+        self.adds = s.control(3 + 2 * sparse, "pred")
         flags = [part.value if isinstance(part, Integer) else None for part in rest[1 + 2 * sparse :]]
         self.negates = flags[:2].count(1) == 1
         *_, transposes_a, transposes_b = map(bool, (0, 0, *flags[2:]))
