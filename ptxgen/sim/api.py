@@ -29,5 +29,6 @@ from ptxgen.sim.ops.mbarrier import INIT_HELP, Init, Invalidate, Test
 from ptxgen.sim.ops.setmaxnreg import RegisterPools, SetRegisters
 from ptxgen.sim.ops.shared_matrices import tiles_off_pattern
 from ptxgen.sim.ops.tcgen05 import TensorProduct
+from ptxgen.sim.ops.tensor_copies import tensor_sources
 from ptxgen.sim.ops.warp import ALIGNED_HELP, ActiveMask, Aligned, Collective, Exchange, Warpgroup
 from ptxgen.sim.values import shuffle_sources

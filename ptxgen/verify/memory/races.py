@@ -122,7 +122,7 @@ class Races:
                     continue
                 if accesses.has_spilled(cells) or not self._is_ordered(kind, other, threads, latest):
                     found += self._look_up(batch, other, accesses)
-                if kind.writes and kind.scope == Scope.WEAK and batch.lands and not keeps:
+                if kind.writes and kind.scope == Scope.WEAK and not keeps and _supersedes(batch, other):
                     accesses.clear(cells)
             if not keeps and (kind == _WEAK_READ or (kind.on_barrier and len(threads) > 1)):
                 self._enter(self.pending.add(batch, extent))
@@ -284,6 +284,12 @@ class Races:
             if all(self.explanations.completions[copy] == CP_ASYNC for copy in copies):
                 return bare[:0] if batch.grid.machine.assume(_COPIED_OPERAND) else bare
         return bare
+
+
+def _supersedes(batch: Batch, other: Kind) -> bool:
+    """Other lanes may repeat a bulk store without racing with it, so they must still meet the earlier reads."""
+    is_bulk_store = batch.kind.async_proxy and batch.grid.spaces.owners(batch.locations[:1])[0] < 0
+    return batch.lands and (other.writes or not is_bulk_store)
 
 
 def _has_narrow_scopes(grid: Grid) -> bool:
