@@ -239,7 +239,7 @@ class Monitor:
                 self.async_accesses.tensor_maps.fence(op, threads, event)
             case events.Exit(blocks):
                 for block in blocks.tolist():
-                    self.accesses.finished(grid, op, block)
+                    self.accesses.lifetimes.end(grid, op, block)
             case _:
                 raise NotImplementedError(event)  # an unchecked event would make a verdict wrong
 

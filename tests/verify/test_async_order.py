@@ -63,3 +63,14 @@ def test_a_proxy_fence_covers_only_the_memory_that_it_names(block, space, expect
 def test_each_lane_of_a_repeated_bulk_store_writes(then, expected):
     store = "s[t] = 1; proxy_fence(); __syncwarp(); bulk_store(out, s, 128); bulk_commit(); bulk_wait<0>();"
     check(1, 32, expected, f"{store} {then}")
+
+
+@pytest.mark.parametrize(
+    ("then", "expected"), [("__shfl_sync(3, 0, 0);", "data-race"), ("__syncwarp();", "verified")]
+)
+def test_each_lane_of_a_repeated_bulk_store_must_follow_the_reads(then, expected):
+    body = f"""((uint2*)s)[t] = {{}}; proxy_fence(); __syncwarp();
+        if (b == 0) {{ if (t == 0) {{ *out = *x; RELEASE(f, 1); }} return; }}
+        if (t == 0) while (!ACQUIRE(f)) {{}}
+        {then} bulk_store(x, s, 16); bulk_commit(); bulk_wait<0>();"""
+    check(2, 2, expected, body)

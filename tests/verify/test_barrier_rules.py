@@ -160,6 +160,15 @@ FAULTS = {
         "relaxed",
         "release",
     ),
+    "exit before a reduction lands": (
+        2,
+        1,
+        "early-exit",
+        """*s = 0; cluster_sync(); atomicAdd(in(s, b ^ 1), 1);
+        PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::); $""",
+        "",
+        "while (!RELAXED(s)) {}",
+    ),
     "a cluster barrier waits for the warp": (
         2,
         2,

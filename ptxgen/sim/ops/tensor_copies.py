@@ -190,7 +190,10 @@ class MapFence(Op):
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         maps = self.map.locate(grid, self, lanes, MAP_BYTES, 1) if self.map else None
-        if maps is not None and (astray := (grid.spaces.owners(maps) >= 0) | grid.spaces.is_local(maps)).any():
+        if (
+            maps is not None
+            and (astray := (grid.spaces.owners(maps) >= 0) | grid.spaces.is_local(maps)).any()
+        ):
             action = "acquires a tensor map that is in local or shared memory"
             help = "acquire the map in global memory that the copies use"
             raise grid.fault("invalid-tensor-map", action, self, lanes[astray], help)

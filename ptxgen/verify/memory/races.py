@@ -287,7 +287,7 @@ class Races:
 
 
 def _supersedes(batch: Batch, other: Kind) -> bool:
-    """Other lanes may repeat a bulk store without racing with it, so they must still meet the earlier reads."""
+    """Other lanes may repeat a bulk store with no race, so they must still meet the earlier reads."""
     is_bulk_store = batch.kind.async_proxy and batch.grid.spaces.owners(batch.locations[:1])[0] < 0
     return batch.lands and (other.writes or not is_bulk_store)
 
