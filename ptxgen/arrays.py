@@ -111,6 +111,12 @@ def distinct(*keys: Array) -> tuple[Array, Array]:
     return starts[order[begins]], which.repeat(run_lengths(starts, len(keys[0])))
 
 
+def last_of_each(*keys: Array) -> Array:
+    """In order, the last position of each distinct combination of keys."""
+    count = len(keys[0])
+    return np.sort(count - 1 - distinct(*(key[::-1] for key in keys))[0]) if count else np.arange(0)
+
+
 def _changes(keys: Sequence[Array]) -> Array:
     """Where any of the keys differs from the one before it."""
     changes = np.zeros(len(keys[0]), bool)

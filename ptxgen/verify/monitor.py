@@ -24,6 +24,7 @@ from ptxgen.sim.api import (
 )
 from ptxgen.sizes import WARP
 from ptxgen.verify.contention.proof import Proof
+from ptxgen.verify.determinacy.forgetting import Forgetting
 from ptxgen.verify.explore.placements import Placed
 from ptxgen.verify.explore.residency import Residency
 from ptxgen.verify.explore.scheduler import Scheduler
@@ -73,6 +74,7 @@ class Options:
     checks_results: bool = True
     waives: Waives = field(default=lambda _: False)
     is_lenient: bool = False  # see `UndefinedRegisters`
+    keeps_all: bool = False  # see `Forgotten`
 
 
 class Monitor:
@@ -95,11 +97,10 @@ class Monitor:
 
     def start(self, machine: Machine) -> None:
         self.machine, self.dependences = machine, Dependences()
-        self.ordering = Ordering(machine)
+        self.ordering = Ordering(machine, keeps_all=self._options.keeps_all)
         self.history = History(self.ordering)
         self.fences = SequentialFences(self.history, in_turn=self._schedule.sequential)
         self.races = Races(self.history, Explanations(self.history))
-        self.races.proxy_fences.keeps_all = self._hindsight.needs_all_fences
         self.trackers = Trackers(machine)
         self.undefined = Undefined(
             machine,
@@ -118,6 +119,9 @@ class Monitor:
             self.polls.give_ups = GiveUps(self.mbarriers)
         self.judge.under_acquired = self.polls.under_acquired
         self.writes = StrongWrites(self.polls)
+        # A proof needs every access, and an enumeration is of short runs.
+        keeps_all = self._options.keeps_all or self.proof or self._schedule.contended
+        self.forgetting = Forgetting(self.writes, is_on=not keeps_all)
         self.scheduler = Scheduler(self.polls, self._choices)
         self.recorder = Recorder(machine) if self._options.timeline else None
         # What has merely executed before matters only to threads that wait for each other through memory.
@@ -142,9 +146,11 @@ class Monitor:
         return crowded or overwritten_value(self.polls) or deadlock
 
     def check_budget(self) -> None:
+        if not (self.findings.faults or self._hindsight.is_new):
+            self.forgetting.advance()
         if self.ordering.clocks.has_garbage:
             self.ordering.clocks.keep(live_clocks(self.machine))
-        parts = (self.ordering.clocks, self.history, self.races, self.polls)
+        parts = (self.ordering.clocks, self.ordering.events, self.races, self.forgetting)
         registers = sum(grid.registers.nbytes for grid in self.machine.grids)
         if registers + sum(part.nbytes for part in parts) > self.machine.budgets.memory:
             raise over_budget(self.machine.budgets.memory)

@@ -29,6 +29,7 @@ from ptxgen.verify.explore.schedules import Schedule
 from ptxgen.verify.explore.sleep_sets import Choices, Redundant
 from ptxgen.verify.memory.judge import Hindsight
 from ptxgen.verify.monitor import Enough, Monitor, Options
+from ptxgen.verify.order.recent import Forgotten
 from ptxgen.verify.report.findings import place_of
 from ptxgen.verify.runs import Run, conclude
 from ptxgen.verify.spin.expiry import with_short_waits
@@ -60,6 +61,7 @@ class Runner:
         self.count = self.total = self.steps = self.work = 0
         self.waived: dict[object, Diagnostic] = {}
         self.stretches: set[tuple[Program, int, int]] = set()
+        self._may_lack_order = False  # a run had dependences, and had dropped records
         self._deadline = monotonic() + budgets.timeout
         self._open: dict[Note, None] = {}  # what has kept one run from standing for all
         self._bytes = memory.bytes[: memory.top]
@@ -69,6 +71,14 @@ class Runner:
     def start_over(self, placement: Placement) -> None:
         """Begin another search, with budgets of its own."""
         self.placement, self.count, self.work = placement, 0, 0
+
+    def start_over_in_full(self) -> bool:
+        """Begin the search again with all records, if those that were dropped could change its outcome."""
+        was_partial, self._may_lack_order = self._may_lack_order, False
+        if was_partial:
+            self._keep_all()
+            self.start_over(self.placement)
+        return was_partial
 
     @property
     def affordable(self) -> int:
@@ -86,8 +96,11 @@ class Runner:
     def run(self, schedule: Schedule, proof: Proof | None = None) -> Run:
         self.count, self.total = self.count + 1, self.total + 1
         hindsight = Hindsight()
+        options, work = self._options, self.work
         run = self._run_once(schedule, hindsight, proof)
-        while hindsight.is_new:
+        while hindsight.is_new or options is not self._options:
+            if options is not self._options:  # to keep all records
+                options, self.work, hindsight = self._options, work, Hindsight()
             again = self._run_once(schedule, hindsight, proof)
             run = run if again.stop and run.fault else again
         self.waived = {place_of(fault): fault.diagnostic for fault in run.waived} | self.waived
@@ -137,8 +150,14 @@ class Runner:
             self._execute(run, machine, monitor)
             monitor.judge.conclude()
             conclude(run, monitor)
+            if monitor.history.compacted_at and (run.fault or run.waived):
+                self._keep_all()
+            self._may_lack_order |= bool(monitor.history.compacted_at and run.dependences)
         except Undecided as stop:
             run.stop = stop
+        except Forgotten:
+            run.fault, run.stop = None, Undecided("the run needs records that it has dropped")
+            self._keep_all()
         finally:
             machine.release()
             self.stretches |= machine.stretches
@@ -146,6 +165,10 @@ class Runner:
         self.work += machine.steps + _EVENT_COST * monitor.ordering.now
         run.output = "".join(machine.output)
         return run
+
+    def _keep_all(self) -> None:
+        """From now on. See `determinacy.forgetting`."""
+        self._options = replace(self._options, keeps_all=True)
 
     def _rewritten(self, *, patient: bool) -> list[Loaded]:
         return [replace(one, program=with_short_waits(one.program, patient=patient)) for one in self.launches]

@@ -17,7 +17,6 @@ from ptxgen.sim.api import (
 from ptxgen.verify.contention.contests import Readers
 from ptxgen.verify.contention.plan import Plan
 from ptxgen.verify.determinacy.reads import WINNER_VARIES
-from ptxgen.verify.determinacy.review import Review
 from ptxgen.verify.determinacy.taint import Taint, pending_counts, reduction_results, timer_readings
 from ptxgen.verify.explore.schedules import Schedule
 from ptxgen.verify.explore.sleep_sets import Choices
@@ -100,15 +99,14 @@ def conclude(run: Run, monitor: Monitor) -> None:
     run.excused = None if run.fault or run.dependences else monitor.excused()
     run.unexplored = monitor.writes.unexplored
     run.has_sequential_fences = monitor.fences.in_several_threads
-    rows = monitor.history.rows[: monitor.history.count]
-    reads = (iteration.reads["newest"] for iteration in monitor.polls.iterations)
-    run.strong_accesses = rows["location"][np.concatenate((np.flatnonzero(rows["depth"]), *reads))]
+    reads = (locations for _, locations in monitor.history.strong_reads)
+    run.strong_accesses = np.concatenate((monitor.history.writes()["location"], *reads))
     run.timeline = monitor.recorder.finish(run.fault) if monitor.recorder else None
 
 
 def _review(run: Run, monitor: Monitor) -> None:
     with np.errstate(all="ignore"):
-        review = Review(monitor.polls, is_timed=run.fault is None)
+        review = monitor.forgetting.conclude(is_timed=run.fault is None)
     swizzles = (f for grid in monitor.machine.grids for f in mismatched_swizzles(grid, monitor.races.flows))
     _report_late(run, monitor.findings, [*review.faults, monitor.accesses.early_use, *swizzles])
     if monitor.proof and not any(grid.living.any() for grid in monitor.machine.grids):

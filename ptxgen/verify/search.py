@@ -73,6 +73,8 @@ class Search:
             self._try_all(map(Schedule, shuffled(self._blocks)))
         except _Decided as decided:
             return decided.verification, decided.run
+        if self._runner.start_over_in_full():
+            return self.decide()
         tried = Note(f"no fault showed in the {self._runner.count} schedules that were tried")
         reasons = (*(note for _, note in first.dependences), *arguments.obstacle, obstacle, tried)
         return Verification("unknown", reasons=tuple(dict.fromkeys(filter(None, reasons)))), first

@@ -6,7 +6,7 @@ import pytest
 
 from ptxgen.sim.budgets import Budgets
 from ptxgen.verify.monitor import Monitor
-from ptxgen.verify.order import proxy_fences, stamp_sets, vector_clocks
+from ptxgen.verify.order import recent, stamp_sets, vector_clocks
 from tests.verify.bodies import outcome, verify
 
 TILES = """
@@ -88,7 +88,7 @@ def test_old_proxy_fences_are_forgotten(monkeypatch):
         Monitor, "check_budget", lambda run: counts.append(len(run.races.proxy_fences._fences))
     )
     assert outcome(verify(BULK_STORES.format(tiles=60), 1, 64)) == "verified"
-    assert max(counts) == proxy_fences._REPEATS
+    assert max(counts) == recent._REPEATS
 
 
 @pytest.mark.parametrize(("signalled", "expected"), [(1, "verified"), (0, "unfenced-bulk-copy")])

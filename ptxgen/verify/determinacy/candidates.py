@@ -1,7 +1,5 @@
 """Lists the *candidates* of each strong read: every value that it could see in some schedule."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ptxgen.arrays import distinct, expand, groups
@@ -9,21 +7,24 @@ from ptxgen.backend import Array
 from ptxgen.verify.determinacy.commuting_writes import CANDIDATE, Chain
 from ptxgen.verify.order.write_history import EXECUTED, History
 from ptxgen.verify.spin import alike
-from ptxgen.verify.spin.iterations import READ, Iteration
+from ptxgen.verify.spin.iterations import Iteration
 
 
 class Candidates:
-    """`unordered` holds the chains whose writes are not all ordered, by their base row."""
+    """`unordered` holds the chains whose writes are not all ordered, by their base row.
 
-    def __init__(self, history: History, iterations: Sequence[Iteration]) -> None:
+    `polls` are the reads that are sure to have seen the write that they took.
+    """
+
+    def __init__(self, history: History, polls: Array) -> None:
         self.history, self.rows, self.clocks = history, history.rows[: history.count], history.clocks
         # Chain after chain. The null row comes first, and again last, where it ends the last chain.
         self._in_order = np.append(np.argsort(self.rows["base"], kind="stable"), 0)
         self._places = np.argsort(self._in_order[:-1])
         self.unordered: dict[int, Chain] = {}
         bases = np.unique(self.rows["base"][1:][~self.rows["ordered"][1:]])
-        polls = np.concatenate([np.zeros(0, READ), *(e.reads for e in iterations if e.region and len(bases))])
-        polled = {base: polls[at] for base, at in groups(self.rows["base"][polls["taken"]]) if base in bases}
+        polls = polls[np.isin(self.rows["base"][polls["taken"]], bases)]
+        polled = {base: polls[at] for base, at in groups(self.rows["base"][polls["taken"]])}
         lengths = np.bincount(self.rows["base"])
         for base in bases.tolist():
             numbers = self._in_order[self._places[base] : self._places[base] + lengths[base]]

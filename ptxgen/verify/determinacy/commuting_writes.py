@@ -16,12 +16,13 @@ import numpy as np
 from ptxgen.arrays import distinct, is_uniform
 from ptxgen.backend import Array
 from ptxgen.sim.api import Atomic
+from ptxgen.verify.order.recent import Forgotten
 from ptxgen.verify.order.vector_clocks import TIME, actor_of
 from ptxgen.verify.order.write_history import EXECUTED, History, pack
 from ptxgen.verify.spin.strong_writes import always_commute
 
 _MAX_WRITES, _MAX_POLLED_WRITES = 4096, 1 << 15
-_MAX_PAIRS = 1 << 21  # in one table of which events know which writes
+MAX_PAIRS = 1 << 21  # in one table of which events know which writes
 _MAX_VALUES = 4096
 _MAX_IN_TURN = 8
 
@@ -52,8 +53,8 @@ class Chain:
 
     @cached_property
     def batches(self) -> list[range]:
-        count = len(self.rows)
-        if count > (_MAX_POLLED_WRITES if len(self.polls) else _MAX_WRITES):
+        count, thinned = len(self.rows), self.rows["thinned"][0]
+        if count + thinned > (_MAX_POLLED_WRITES if len(self.polls) else _MAX_WRITES):
             return [range(1), range(1, count)]
         first_unknown = np.arange(count)
         for part in self._slices(count):
@@ -61,7 +62,24 @@ class Chain:
             known |= self.rows["depth"] >= first_unknown[part, None]
             first_unknown[part] = np.where(known.all(axis=1), first_unknown[part], known.argmin(axis=1))
         cuts = np.minimum.accumulate(first_unknown[::-1])[::-1] >= np.arange(count)
+        if (
+            thinned
+        ):  # what is left of one batch may seem to be several, and a later write may really begin one
+            if cuts[self._later].any():
+                raise Forgotten
+            cuts[2:] = False
         return [range(*ends) for ends in pairwise([*np.flatnonzero(cuts).tolist(), count])]
+
+    def check_cut(self) -> None:
+        """If the base is a cut, the writes since it was made must come after it."""
+        rows = self.rows[self._later & ~self.rows["ordered"] & self.rows["is_cut"][0]]
+        for part in self._slices(len(rows)):
+            if not self.knows(rows["view"][part], rows["stamp"][part])[:, 1:].any(axis=1).all():
+                raise Forgotten
+
+    @property
+    def _later(self) -> Array:
+        return np.asarray(self.rows["stamp"] & TIME > self.history.compacted_at)
 
     def knows(self, views: Array, stamps: Array, *, wholly: bool = False) -> Array:
         """For each event, which rows are bound to precede it. `wholly` means all of a shared row."""
@@ -71,7 +89,7 @@ class Chain:
         known: Array = self._sees(views, stamps, self.rows["stamp"]) | (
             self.rows["depth"] <= observed[:, None]
         )
-        for depth in np.flatnonzero(self.rows["spread"]).tolist():
+        for depth in np.flatnonzero(self.rows["spread"] * self.rows["depth"]).tolist():
             share = self.history.share_seen(views, stamps, int(self.numbers[depth]))
             known[:, depth] = share == 1 if wholly else known[:, depth] | (share > 0)
         return known
@@ -164,7 +182,7 @@ class Chain:
             yield from np.where(known, 1, barred * np.uint8(2) | past * np.uint8(4)).copy()
 
     def _slices(self, events: int) -> Iterator[slice]:
-        size = _MAX_PAIRS // max(len(self.rows), len(self.polls)) + 1
+        size = MAX_PAIRS // max(len(self.rows), len(self.polls)) + 1
         return (slice(start, start + size) for start in range(0, events, size))
 
     def _states(self, known: Array, barred: Array, past: Array, taken: int) -> tuple[Array, bool]:

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from ptxgen.arrays import distinct, groups
+from ptxgen.arrays import distinct, groups, last_of_each
 from ptxgen.backend import Array
 from ptxgen.bitsets import bits
-from ptxgen.sim.api import Flow, Op, flow_of
+from ptxgen.sim.api import Atomic, Flow, Op, flow_of
 from ptxgen.verify.determinacy.candidates import Candidates
 from ptxgen.verify.determinacy.commuting_writes import Chain
 from ptxgen.verify.determinacy.reads import VARIES, ReadReview
@@ -18,7 +18,7 @@ from ptxgen.verify.order.vector_clocks import TIME, actor_of
 from ptxgen.verify.order.write_history import EXECUTED
 from ptxgen.verify.report.explanations import Conflict
 from ptxgen.verify.report.findings import Dependences, OrderFault, ScheduleDependence
-from ptxgen.verify.spin.iterations import Iteration
+from ptxgen.verify.spin.iterations import READ, Iteration
 from ptxgen.verify.spin.polls import Polls
 
 _ORDER_MATTERS = "what these writes leave in memory depends on their order"
@@ -27,38 +27,86 @@ _BEFORE_FIRST_STORE = "this atomic can come before the first store to its word o
 
 
 class Review:
-    """The constructor adds dependences. `faults` are lost stores, and stale reads by `stale_readers`."""
+    """Adds to the run's dependences. `faults` are lost stores, and stale reads by `stale_readers`."""
 
-    def __init__(self, polls: Polls, *, is_timed: bool) -> None:
-        self.history, self.dependences = polls.history, polls.dependences
+    def __init__(self, polls: Polls) -> None:
+        self.polls, self.history, self.dependences = polls, polls.history, polls.dependences
         self.machine, self.explanations = polls.ordering.machine, polls.accesses.races.explanations
-        # For each write, what could read it in any schedule. The run's own `flows` are among these.
-        self.readers = defaultdict(set, {op: {*ops} for op, ops in polls.accesses.races.flows.items()})
         self.undefined_stores = polls.accesses.judge.undefined.strong_stores
         self.faults: list[OrderFault] = []
         self.stale_readers: set[Op] = set()
-        candidates = Candidates(self.history, polls.iterations)
-        polled_after = np.zeros(self.history.count, bool)
+        # For each write, what could read it in any schedule. `conclude` adds the run's own `flows`.
+        self.readers: dict[Op, set[Op]] = defaultdict(set)
+        # The writers of a batch, and its last: with the stamp of its first write.
+        self._batches: dict[tuple[frozenset[Op], Op], Array] = {}
+        self._word_readers, self._losers = (defaultdict[int, set[Op]](set) for _ in range(2))
+        self._dropped_polls = np.zeros(0, READ)  # each thread's first to take each row that is kept
+
+    @property
+    def nbytes(self) -> int:
+        return self._dropped_polls.nbytes
+
+    def conclude(self, *, is_timed: bool) -> None:
+        """Review all that is left."""
+        polls, candidates = self.polls, self.candidates()
         self._share_with_losers(polls.iterations)
-        for iteration in polls.iterations:
-            if is_timed:
-                self.machine.check_time()
-            review = ReadReview(iteration, candidates, polls)
-            self._add_readers(review)
-            if fault := review.run() or _with_other_data(review):
-                self.faults.append(fault)
-                self.stale_readers.update(step.op for step in iteration.columns)
-            if iteration.prior_atomic:
-                polled_after[iteration.prior_atomic[1]] = True
+        self._check_reads(polls.iterations, candidates, is_timed=is_timed)
         for dependence in polls.give_ups.dependences(polls.iterations) if polls.give_ups else ():
             self.dependences.add(dependence)
         for chain in candidates.unordered.values():
             if is_timed:
                 self.machine.check_time()
-            self._share_readers(chain)
-            if chain.location not in polls.contended:
-                self._check_first_store(chain)
-                self._review_writes(chain, polled_after[chain.numbers])
+            self.check_writes(chain, len(chain.rows))
+        for writer, readers in polls.accesses.races.flows.items():
+            self.readers[writer] |= readers
+        self._share_readers()
+
+    def candidates(self) -> Candidates:
+        candidates = Candidates(self.history, self._sure_reads(self.polls.iterations))
+        for chain in candidates.unordered.values() if self.history.compacted_at else ():
+            chain.check_cut()
+        return candidates
+
+    def _check_reads(self, iterations: list[Iteration], candidates: Candidates, *, is_timed: bool) -> None:
+        for iteration in iterations:
+            if is_timed:
+                self.machine.check_time()
+            if iteration.prior_atomic:
+                self.history.check_kept(iteration.prior_atomic[1])
+                self.history.rows["polled_after"][iteration.prior_atomic[1]] = True
+            review = ReadReview(iteration, candidates, self.polls)
+            self._add_readers(review)
+            if fault := review.run() or _with_other_data(review):
+                self.faults.append(fault)
+                self.stale_readers.update(step.op for step in iteration.columns)
+
+    def check_writes(self, chain: Chain, count: int) -> None:
+        """Review the batches among its first rows."""
+        for batch in chain.batches[1:] if len(set(chain.ops[1:count])) > 1 else ():
+            if batch.stop <= count:
+                writers = frozenset(chain.ops[batch.start : batch.stop])
+                self._batches.setdefault((writers, chain.ops[batch[-1]]), chain.rows["stamp"][batch.start])
+        if chain.location not in self.polls.contended:
+            self._check_first_store(chain)
+            self._review_writes(chain, count)
+
+    def drop(self, iterations: list[Iteration], candidates: Candidates) -> None:
+        """Review them, and keep what later reviews need of them."""
+        self._check_reads(iterations, candidates, is_timed=True)
+        code = (op for grid in self.machine.grids for op in grid.program.code)
+        if any(isinstance(op, Atomic) and op.operator == "cas" for op in code):
+            self._note_users(iterations, self.history.rows["location"])
+        self._dropped_polls = self._sure_reads(iterations)
+
+    def renumber(self, numbers: Array) -> None:
+        """The rows have new numbers. What dropped polls saw of those that are left still orders them."""
+        polls = self._dropped_polls[::-1]
+        polls["taken"], polls["view"] = numbers[polls["taken"]], 0
+        polls = polls[self.history.rows["depth"][polls["taken"]] > 0]
+        self._dropped_polls = polls[last_of_each(polls["taken"], actor_of(polls["stamp"]))][::-1]
+
+    def _sure_reads(self, iterations: list[Iteration]) -> Array:
+        return np.concatenate([self._dropped_polls, *(poll.reads for poll in iterations if poll.region)])
 
     def _add_readers(self, review: ReadReview) -> None:
         """A write that a read could see may equal the one that it saw in this schedule only."""
@@ -69,29 +117,32 @@ class Review:
             self.readers[writer].add(review.iteration.columns[reads["column"][at]].op)
             self._check_defined(writer, op_of(int(seen[at])), reads["stamp"][at])
 
+    def _note_users(self, iterations: list[Iteration], words: Array) -> None:
+        """`words` names the word of each row."""
+        for iteration in iterations:
+            users = self._losers if iteration.is_failed_cas else self._word_readers
+            for column, at in groups(iteration.reads["column"]):
+                for word in np.unique(words[iteration.reads["newest"][at]]).tolist():
+                    users[word].add(iteration.columns[column].op)
+
     def _share_with_losers(self, iterations: list[Iteration]) -> None:
         """Whatever reads a word could read what a `cas` that has failed there writes in another schedule."""
-        if not any(iteration.is_failed_cas for iteration in iterations):
-            return
-        readers, losers = (defaultdict[int, set[Op]](set) for _ in range(2))
-        for iteration in iterations:
-            bases = self.history.rows["base"][iteration.reads["newest"]]
-            for column, at in groups(iteration.reads["column"]):
-                for base in np.unique(bases[at]).tolist():
-                    (losers if iteration.is_failed_cas else readers)[base].add(iteration.columns[column].op)
-        for base, ops in losers.items():
+        if self._losers or any(iteration.is_failed_cas for iteration in iterations):
+            self._note_users(
+                iterations, self.history.rows["location" if self.history.compacted_at else "base"]
+            )
+        for word, ops in self._losers.items():
             for op in ops:
-                self.readers[op] |= readers[base]
+                self.readers[op] |= self._word_readers[word]
 
-    def _share_readers(self, chain: Chain) -> None:
+    def _share_readers(self) -> None:
         """Whatever reads one write of a batch can read any other in its place."""
-        for batch in chain.batches[1:] if len(set(chain.ops[1:])) > 1 else ():
-            writers = set(chain.ops[batch.start : batch.stop])
+        for (writers, last), event in self._batches.items():
             readers = set[Op]().union(*(self.readers[op] for op in writers))
             for op in writers:
                 self.readers[op] |= readers
                 if readers:
-                    self._check_defined(op, chain.ops[batch[-1]], chain.rows["stamp"][batch.start])
+                    self._check_defined(op, last, event)
 
     def _check_defined(self, writer: Op, seen: Op, event: Array) -> None:
         """The run has followed the undefined bits only of the write that was `seen`."""
@@ -118,14 +169,15 @@ class Review:
                 ScheduleDependence(chain.ops[at + 2], _BEFORE_FIRST_STORE, locations=words, early=early)
             )
 
-    def _review_writes(self, chain: Chain, polled_after: Array) -> None:
-        """Check the results of atomics, and final values. Those `polled_after` were checked with a poll."""
+    def _review_writes(self, chain: Chain, count: int) -> None:
+        """Check the results of atomics, unless that was done with a poll, and the final values."""
         depths = {op: depth for depth, op in enumerate(chain.ops) if depth}
         flows = {op: self._flow_of(chain, depth) for op, depth in depths.items()}
         used = {op for op, flow in flows.items() if flow.polls(op)}
         if not used and chain.commutes(range(1, len(chain.ops))):
             return
-        for batch in chain.batches[1:]:
+        polled_after = self.history.rows["polled_after"][chain.numbers]
+        for batch in (batch for batch in chain.batches[1:] if batch.stop <= count):
             first, last = actor_of(chain.rows["stamp"][[batch[0], batch[-1]]]).tolist()
             sure = chain.is_sure(batch)
             for op in dict.fromkeys(chain.ops[n] for n in batch if not (polled_after[n] and sure)):

@@ -90,9 +90,6 @@ class Accesses:
         if self._footprints:
             self._footprints.add(op, batch)
         found = self.races.record(batch, keeps=self.judge.keeps(batch))
-        if self.races.proxy_fences.has_missed:
-            self.judge.hindsight.needs_all_fences = self.judge.hindsight.is_new = True
-            return
         for pairs in sorted(found, key=lambda pairs: is_load(pairs.kind)):  # equal stores can excuse a load
             self.judge.race(_transfer(op, batch, reads=False), batch, pairs)
 

@@ -55,7 +55,6 @@ class Hindsight:
     keeping: list[Array] = field(default_factory=lambda: [np.zeros(0, np.int64)] * 2)
     overwritten_inputs: set[range] = field(default_factory=set)  # see `LateLoads`
     needs_identities: bool = False
-    needs_all_fences: bool = False  # see `ProxyFences`
     is_new: bool = False
 
 

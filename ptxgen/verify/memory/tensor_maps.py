@@ -14,6 +14,7 @@ from ptxgen.sim.api import Fault, Op
 from ptxgen.sim.events import Scope, TensorMapFence
 from ptxgen.verify.memory.pending import Batch
 from ptxgen.verify.memory.races import Races
+from ptxgen.verify.order.recent import Recent
 from ptxgen.verify.order.vector_clocks import TIME, actor_of
 
 _FIRST_MAP = "a tensor map in global memory that a block does not acquire is the first at its address"
@@ -31,38 +32,39 @@ class _Fences(NamedTuple):
 class TensorMaps:
     def __init__(self, races: Races) -> None:
         self.races, self.ordering = races, races.ordering
-        self._releases: list[_Fences] = []
-        self._acquires: dict[tuple[int, int], list[_Fences]] = defaultdict(list)  # by block and location
+        self._releases = Recent[_Fences](self.ordering)
+        # By block and location.
+        self._acquires: dict[tuple[int, int], Recent[_Fences]] = defaultdict(lambda: Recent(races.ordering))
 
     def fence(self, op: Op, threads: Array, fence: TensorMapFence) -> None:
         stamps, views = self.ordering.tick(op, threads), self.ordering.happened[threads]
         if fence.maps is None:
-            self._releases.append(_Fences(fence.scope, stamps, views))
+            self._releases.add(threads, _Fences(fence.scope, stamps, views))
             return
         blocks = self.ordering.domains[0, threads]
         for block, location in set(zip(blocks.tolist(), fence.maps.tolist(), strict=True)):
             at = (blocks == block) & (fence.maps == location)
-            self._acquires[block, location].append(_Fences(fence.scope, stamps[at], views[at]))
+            self._acquires[block, location].add(threads[at], _Fences(fence.scope, stamps[at], views[at]))
 
     def use(self, op: Op, batch: Batch) -> None:
         """`batch` is the read of one map by one thread's copy, which is known not to race."""
         grid, location = batch.grid, int(batch.locations[0])
+        fences = self._acquires[int(self.ordering.domains[0, batch.threads[0]]), location]
         acquires = [
             _Fences(scope, stamps[known], views[known])
-            for scope, stamps, views in self._acquires[
-                int(self.ordering.domains[0, batch.threads[0]]), location
-            ]
+            for scope, stamps, views in fences.since(0)
             if (known := self.ordering.sees(batch.threads, stamps)).any()
         ]
         writes = np.unique(self.races.note_flow(op, batch.locations, MAP_BYTES))
         for write in writes[writes != 0].reshape(-1, 1):
-            self._check_write(op, batch, write, acquires)
+            self._check_write(op, batch, write, acquires, fences)
         holder = grid.memory.holder(location)
         cached = grid.memory.cached_maps.setdefault(holder.address + location - holder.location, {})
         data = grid.memory.pieces(MAP_BYTES)[location].tobytes()
         cached.setdefault(data, (grid.launch, op.place))
         if acquires:
             return
+        fences.confirm_unordered(np.zeros(1, np.int64))
         older = [
             place for held, (launch, place) in cached.items() if held != data and launch is not grid.launch
         ]
@@ -72,13 +74,14 @@ class TensorMaps:
                 op, batch, f"first put {_ACQUIRE.format('sys')}, or pass it as a parameter", notes
             )
 
-    def _check_write(self, op: Op, batch: Batch, write: Array, acquires: list[_Fences]) -> None:
+    def _check_write(
+        self, op: Op, batch: Batch, write: Array, acquires: list[_Fences], fences: Recent[_Fences]
+    ) -> None:
+        """`acquires` are those of the block's `fences` that the copy follows."""
         ordering, writer = self.ordering, self.ordering.op_of(int(write[0]))
         reach = Scope(int(ordering.distance(batch.threads, np.array([ordering.thread_of(int(write[0]))]))[0]))
         released = False
-        for release in reversed(self._releases):
-            if release.stamps[0] & TIME < write[0] & TIME:
-                break
+        for release in self._releases.since(write[0] & TIME):
             stamps = release.stamps[self._follow(release, write)[0]]
             if len(stamps) and release.scope >= reach:
                 released = True
@@ -86,6 +89,8 @@ class TensorMaps:
                     acquire.scope >= reach and self._follow(acquire, stamps).any() for acquire in acquires
                 ):
                     return
+        self._releases.confirm_unordered(write)
+        fences.confirm_unordered(write)
         help = f"after the release and before the copy, put {_ACQUIRE.format('gpu')}"
         if not released:
             help = f"put `fence.proxy.tensormap::generic.release.gpu` after the write; {help}"

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from array import array
-
 import numpy as np
 
 from ptxgen.arrays import are_equal
@@ -11,6 +9,7 @@ from ptxgen.backend import Array
 from ptxgen.sim.api import Grid, Machine, Op, Undecided
 from ptxgen.sim.events import Scope
 from ptxgen.sizes import WARP
+from ptxgen.verify.order.event_log import EventLog
 from ptxgen.verify.order.vector_clocks import TIME, TIME_BITS, Clocks, stamp
 
 LEVELS = (Scope.CTA, Scope.CLUSTER, Scope.DEVICE, Scope.GPU)
@@ -26,10 +25,12 @@ class Ordering:
 
     A release is held as one clock for each of `LEVELS`. The clock at a level holds the releases of at least
     that scope, by threads within that scope.
+
+    Unless the run `keeps_all`, its checks may drop old records: see `Forgotten`.
     """
 
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
+    def __init__(self, machine: Machine, *, keeps_all: bool) -> None:
+        self.machine, self.keeps_all = machine, keeps_all
         threads = self.threads = sum(grid.size for grid in machine.grids)
         self.clocks = Clocks(threads, machine.budgets.memory)
         self.happened, self.executed, self.last_event, self.last_poll = np.zeros((4, threads), np.int64)
@@ -40,17 +41,12 @@ class Ordering:
         self.unacquired = np.zeros((len(LEVELS), threads), np.int64)  # what a later fence acquires
         self.domains = np.concatenate([_domains(grid) for grid in machine.grids], axis=1)
         self.owners: dict[int, int] = {}  # the thread of each actor that is one thread's copies
-        self._ops, self._first_threads = [Op()], array("i", [0])  # of each event
-
-    @property
-    def now(self) -> int:
-        return len(self._ops) - 1
+        self.now, self.events = 0, EventLog()
 
     def tick(self, op: Op, threads: Array, *, of_threads: bool = True) -> Array:
         """Stamps for a new event of these threads, or else of a barrier that they use."""
-        now = len(self._ops)
-        self._ops.append(op)
-        self._first_threads.append(threads[0])
+        now = self.now = self.now + 1
+        self.events.add(op, threads[0])
         if of_threads:
             self.last_event[threads] = now
         if now > TIME:
@@ -58,12 +54,17 @@ class Ordering:
         return stamp(threads, now)
 
     def op_of(self, event: int) -> Op:
-        return self._ops[event & TIME]
+        return self.events.op(event & TIME)
+
+    def kinds_of(self, events: Array) -> Array:
+        """A number for each event, which those of one instruction share."""
+        times, which = np.unique(events & TIME, return_inverse=True)
+        return np.array([id(self.events.op(time)) for time in times.tolist()], np.int64)[which]
 
     def thread_of(self, event: int) -> int:
         """For a copy, the thread that started it."""
         actor = event >> TIME_BITS
-        return actor if actor < self.threads else self.owners.get(actor, self._first_threads[event & TIME])
+        return actor if actor < self.threads else self.owners.get(actor, self.events.thread(event & TIME))
 
     def sees(self, threads: Array, stamps: Array) -> Array:
         """Whether the events happen before what the threads do next."""

@@ -13,6 +13,7 @@ from ptxgen.arrays import groups
 from ptxgen.backend import Array
 from ptxgen.sim.api import Grid, Op
 from ptxgen.verify.order.happens_before import Ordering, Stream
+from ptxgen.verify.order.recent import Recent
 from ptxgen.verify.order.vector_clocks import TIME, actor_of
 
 
@@ -29,7 +30,7 @@ class RestrictedFences:
     def __init__(self, ordering: Ordering) -> None:
         self.ordering, self.clocks = ordering, ordering.clocks
         self._marks = Stream(ordering)
-        self._fences: list[_Fences] = []
+        self._fences = Recent[_Fences](ordering)
 
     def add(self, op: Op, stamps: Array) -> None:
         ordering, join, threads = self.ordering, self.clocks.join, actor_of(stamps)
@@ -41,7 +42,7 @@ class RestrictedFences:
             for found in ordering.unacquired[: op.scope, threads]:
                 views = join(views, found)
         ordering.happened[threads] = join(ordering.happened[threads], marks)
-        self._fences.append(_Fences(op.releases, threads, marks, views))
+        self._fences.add(threads, _Fences(op.releases, threads, marks, views))
 
     def order(self, grid: Grid, owners: Array, earlier: Array, threads: Array) -> Array:
         """Which earlier accesses, to the shared memory of `owners`, precede what the threads do next."""
@@ -51,14 +52,13 @@ class RestrictedFences:
                 events = earlier[members[at]]
                 known = self._widened(clock, grid.first + block * grid.shape.stride, (events & TIME).min())
                 ordered[members[at]] = self.clocks.knows(known, events)
+        self._fences.confirm_unordered(earlier[~ordered & (owners >= 0)])
         return ordered
 
     def _widened(self, clock: int, owner: int, since: int) -> Array:
         """A release counts only for its own block's memory. `owner` is the first thread of that block."""
         known = np.array([clock])
-        for releases, threads, marks, views in reversed(self._fences):
-            if marks[0] & TIME < since:
-                break
+        for releases, threads, marks, views in self._fences.since(since):
             serve = (self.ordering.domains[0, threads] == owner) | (not releases)
             if (met := serve & self.clocks.knows(known, marks)).any():
                 known = self.clocks.gather(known, views[met])

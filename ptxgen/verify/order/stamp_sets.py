@@ -1,8 +1,10 @@
 """A set of stamps for each cell of memory, in NumPy arrays: the storage behind shadow memory."""
 
+from __future__ import annotations
+
 import numpy as np
 
-from ptxgen.arrays import expand, grown, run_lengths, run_starts
+from ptxgen.arrays import expand, grown, last_of_each, run_lengths, run_starts
 from ptxgen.backend import Array
 from ptxgen.verify.order.live_clocks import HoldsNoClocks
 from ptxgen.verify.order.vector_clocks import actor_of
@@ -78,6 +80,16 @@ class StampSets(HoldsNoClocks):
         self.latest[cells] = 0
         if self._run_count > 1:
             self._chains[cells] = 0
+
+    def earliest(self, cells: Array) -> StampSets:
+        """The sets of these cells, numbered from 0, with their latest stamp and each actor's earliest."""
+        sets = StampSets(len(cells))
+        sets.latest[:], sets._touched = self.latest[cells], len(cells)
+        positions, stamps = self._with_spilled(cells, np.arange(len(cells)), (cells[:0], cells[:0]))
+        order = stamps.argsort()[::-1]
+        firsts = order[last_of_each(positions[order], actor_of(stamps[order]))]
+        sets._spill(positions[firsts], stamps[firsts])
+        return sets
 
     def _with_spilled(
         self, cells: Array, positions: Array, first: tuple[Array, Array]

@@ -2,7 +2,7 @@
 
 Each write is a *row*. The rows of a scalar form a *chain*, which begins with a base row that holds its
 earlier value: the initial one, or that of a weak write. A weak write is ordered with every other access, or
-else is a race, so no read can see past it.
+else is a race, so no read can see past it. In a long run, old rows are dropped: see `determinacy.forgetting`.
 """
 
 import itertools
@@ -15,6 +15,7 @@ from ptxgen.backend import Array
 from ptxgen.sim.api import Access, Op
 from ptxgen.sim.events import Scope
 from ptxgen.verify.order.happens_before import LEVELS, Ordering
+from ptxgen.verify.order.recent import Forgotten
 from ptxgen.verify.order.stamp_sets import StampSets
 from ptxgen.verify.order.vector_clocks import TIME, actor_of, stamp
 
@@ -35,15 +36,19 @@ _ROW = np.dtype(
         ("base", np.int64),
         ("depth", np.int64),
         ("since", np.int64),  # when the write was made that atomics have carried to this row
+        ("thinned", np.int64),  # of a base: how many rows of its chain's one batch have been dropped
         ("scope", np.int8),
         ("spread", np.int8),  # the narrowest scope that holds all its writers, or 0 if it has one
         ("atomic", bool),
         ("resolved", bool),
         ("ordered", bool),  # the writer knew the previous row
         ("settled", bool),  # the same writes precede it in every schedule
+        ("polled_after", bool),  # the atomic's result has been reviewed with a poll that uses it
+        ("is_cut", bool),  # it is a base only because the rows before it have been dropped
     ],
     align=True,
 )
+_WRITE = np.dtype([(name, _ROW[name]) for name in ("location", "stamp", "spread", "atomic")])
 
 
 def pack(words: list[Array]) -> Array:
@@ -67,20 +72,37 @@ class History:
         self.reads_from: list[Array] = []  # stamps of reads over the rows that they took, for `fence.sc`
         self.lucky_reads: set[Op] = set()  # those that another schedule may skip, so that they prove nothing
         self.strong_reads: list[Array] = []  # stamps over locations
-        self._writers: dict[int, Array] = {}  # the stamps of each row that several threads share
+        self.writers: dict[int, Array] = {}  # the stamps of each row that several threads share
+        self.dropped_writes, self.compacted_at = np.zeros(0, _WRITE), 0
         self._top = self.memory.top
-        self._heads: dict[int, Array] = {}
-        self._observers = StampSets(len(self.rows))
+        self.heads: dict[int, Array] = {}
+        self.observers = StampSets(len(self.rows))
 
     @property
     def nbytes(self) -> int:
-        return self.rows.nbytes + self._observers.nbytes
+        return self.count * _ROW.itemsize + self.observers.nbytes + self.dropped_writes.nbytes
+
+    def writes(self, chosen: Array | bool = True) -> Array:
+        """Who has written where. Of the writes whose rows are dropped, it has one for each kind."""
+        at = np.flatnonzero((self.rows["depth"][: self.count] > 0) & chosen)
+        writes = np.zeros(len(at), _WRITE)
+        for name in _WRITE.names or ():
+            writes[name] = self.rows[name][at]
+        return np.concatenate((self.dropped_writes, writes))
+
+    def check_kept(self, rows: Array) -> None:
+        """A read can see these rows, so nothing that it could see in their place may be missing."""
+        if (
+            self.compacted_at
+            and (self.rows["is_cut"][rows] | self.rows["thinned"][self.rows["base"][rows]]).any()
+        ):
+            raise Forgotten
 
     def newest(self, locations: Array, size: int, written: Array) -> Array:
         """The row that each scalar holds. `written` is the stamp of the last write to any part of it."""
-        if size not in self._heads:
-            self._heads[size] = np.zeros(self._top // size + 1, np.int64)
-        heads, cells = self._heads[size], locations // size
+        if size not in self.heads:
+            self.heads[size] = np.zeros(self._top // size + 1, np.int64)
+        heads, cells = self.heads[size], locations // size
         rows: Array = heads[cells]
         stale = (rows == 0) | (self.rows["stamp"][rows] & TIME < written & TIME)
         if stale.any():
@@ -109,7 +131,7 @@ class History:
             self._finish_stores(rows)
         else:
             rows["atomic"], rows["operand"], rows["since"] = True, operands[order], self.rows["since"][heads]
-        self._heads[op.size][rows["location"] // op.size] = numbers
+        self.heads[op.size][rows["location"] // op.size] = numbers
         in_lane_order = np.empty_like(numbers)
         in_lane_order[order] = numbers
         return in_lane_order
@@ -140,7 +162,7 @@ class History:
                 row["settled"] &= row["ordered"]
                 row["spread"] = self.ordering.distance(threads[members], threads[members[:1]]).max()
                 row["since"] += 1  # seeing the row is no proof of seeing a given one of the writes
-                self._writers[int(rows[number])] = stamps[members]
+                self.writers[int(rows[number])] = stamps[members]
         spread: Array = rows[which.ravel()]
         return spread
 
@@ -162,7 +184,7 @@ class History:
 
     def share_seen(self, views: Array, events: Array, row: int) -> Array:
         """Which share of the writes in a shared row happens before each event."""
-        stamps, threads = self._writers[row], actor_of(events)
+        stamps, threads = self.writers[row], actor_of(events)
         distinct, which = np.unique(views, return_inverse=True)
         own = stamp(threads, int(stamps[0]) & TIME)
         only_own = np.isin(own, stamps) & (events > own) & ~self.clocks.knows(views, own)
@@ -172,7 +194,7 @@ class History:
         return share
 
     def _shares_seen(self, threads: Array, rows: Array) -> Iterator[tuple[Array, Array]]:
-        shared = np.flatnonzero(self.rows["spread"][rows]) if self._writers else ()
+        shared = np.flatnonzero(self.rows["spread"][rows]) if self.writers else ()
         for row, at in groups(rows[shared]) if len(shared) else ():
             readers = threads[shared[at]]
             events = stamp(readers, self.ordering.now + 1)
@@ -186,6 +208,7 @@ class History:
             positions, rows = positions[further], self.rows["previous"][rows[further]]
             found.append((positions, rows))
         owners, candidates = (np.concatenate(part[::-1]) for part in zip(*found, strict=True))
+        self.check_kept(candidates)
         order = np.argsort(owners, kind="stable")
         return owners[order], candidates[order]
 
@@ -197,6 +220,7 @@ class History:
             rows[moving] = self.rows["previous"][rows[moving]]
             for row, at in groups(rows[moving]) if steps >= _SINGLE_STEPS else ():
                 rows[moving[at]] = self._skip_unseen(threads[moving[at]], row)
+        self.check_kept(rows)
         return rows
 
     def _skip_unseen(self, threads: Array, row: int) -> Array:
@@ -204,7 +228,7 @@ class History:
 
         A row that is no base, has one writer and has not been observed is known only by its stamp.
         """
-        stretch, rows, observers = [row], self.rows, self._observers.latest
+        stretch, rows, observers = [row], self.rows, self.observers.latest
         depths, spreads, previous = rows["depth"], rows["spread"], rows["previous"]
         while len(stretch) < _LONGEST_SKIP and depths[row] and not (spreads[row] or observers[row]):
             stretch.append(row := previous.item(row))
@@ -214,7 +238,7 @@ class History:
 
     def gains(self, threads: Array, rows: Array, scope: Scope) -> Array:
         """The clocks that a read of this scope finds in each row: those of the levels, and `EXECUTED`."""
-        self._resolve(rows)
+        self.resolve(rows)
         distance = self.ordering.distance(threads, actor_of(self.rows["stamp"][rows]))
         distance = np.maximum(distance, self.rows["spread"][rows])
         coherent = distance <= np.minimum(self.rows["scope"][rows], scope)
@@ -235,23 +259,25 @@ class History:
         if self.ordering.op_of(self.ordering.now) in self.lucky_reads:
             return
         self.rows["settled"][rows] = True
-        self._observers.add(rows, stamps, self.ordering.sees(actor_of(stamps), self._observers.latest[rows]))
+        self.observers.add(rows, stamps, self.ordering.sees(actor_of(stamps), self.observers.latest[rows]))
 
     def was_observed(self, threads: Array, locations: Array, size: int, writes: Array) -> Array:
         """Whether a read that happens before each thread has seen the write, or an atomic that carries it."""
         found = np.zeros(len(threads), bool)
-        if size not in self._heads:
+        if size not in self.heads:
             return found
-        positions, rows, times = np.arange(len(threads)), self._heads[size][locations // size], writes & TIME
+        positions, rows, times = np.arange(len(threads)), self.heads[size][locations // size], writes & TIME
         while (later := self.rows["stamp"][rows] & TIME >= times[positions]).any():
             positions, rows = positions[later], rows[later]
+            if self.rows["is_cut"][rows].any():
+                raise Forgotten
             carries = self.rows["since"][rows] <= times[positions]
             found[positions] = carries & self._is_observed(threads[positions], rows)
             positions, rows = positions[~found[positions]], self.rows["previous"][rows[~found[positions]]]
         return found
 
     def _is_observed(self, threads: Array, rows: Array) -> Array:
-        positions, stamps = self._observers.lookup(rows)
+        positions, stamps = self.observers.lookup(rows)
         observed = np.zeros(len(rows), bool)
         observed[positions[self.ordering.sees(threads[positions], stamps)]] = True
         return observed
@@ -259,7 +285,7 @@ class History:
     def _new_rows(self, count: int) -> Array:
         self.count += count
         self.rows = grown(self.rows, self.count)
-        self._observers.reserve(self.count)
+        self.observers.reserve(self.count)
         return np.arange(self.count - count, self.count)
 
     def _add_bases(self, locations: Array, size: int, written: Array) -> Array:
@@ -280,7 +306,7 @@ class History:
             rows["own"][:, level] |= inherited
         rows["passed"], rows["resolved"], rows["since"] = rows["own"], True, rows["stamp"] & TIME
 
-    def _resolve(self, wanted: Array) -> None:
+    def resolve(self, wanted: Array) -> None:
         """Work out what release sequences of atomics pass on. Few are ever read, so this is done lazily."""
         rows = self.rows
         for row in np.unique(wanted[~rows["resolved"][wanted]]).tolist():

@@ -10,15 +10,17 @@ that do not, on two conditions:
   been replayed too.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
+from ptxgen.arrays import last_of_each
 from ptxgen.backend import Array
 from ptxgen.bitsets import members
 from ptxgen.sim.api import Access, Op, Test
 from ptxgen.sim.events import Proxy
-from ptxgen.verify.order.vector_clocks import stamp
+from ptxgen.verify.order.vector_clocks import TIME, actor_of, stamp
 from ptxgen.verify.report.assumptions import TRAPS_IN_TIME
 from ptxgen.verify.report.findings import ScheduleDependence
 from ptxgen.verify.spin.alternatives import Alternatives
@@ -45,10 +47,12 @@ class GiveUps:
         self.mbarriers, self.accesses = mbarriers, mbarriers.accesses
         self.ordering, self.history = self.accesses.ordering, self.accesses.races.history
         self._failed: list[Op] = []
-        self._next_events: list[tuple[Op, Array]] = []  # of the threads that could have given up at a poll
+        # Of the threads that could have given up at each poll: the first and the last of some next events.
+        self._next_events: dict[Op, list[Array]] = defaultdict(list)
         self._leaving = NOWHERE  # the threads that could give up at the poll that is passing
         self._raised: dict[Alarm, Op] = {}
-        self._heard: list[tuple[Iteration, set[Alarm]]] = []  # each poll, and the alarms tried
+        self._heard: set[tuple[int, frozenset[Alarm]]] = set()  # the key of a side read, and the alarms tried
+        self._polled: set[int] = set()  # the keys of the other reads whose records are dropped
         # What each thread knew after its last poll that can time out, and pairs of that and a later clock.
         self._since, self._stretches = np.zeros(self.ordering.threads, np.int64), list[Array]()
 
@@ -81,14 +85,14 @@ class GiveUps:
         alarms = {(key, value) for key, value in self._raised if key in iteration.side_reads.keys}
         for alarm in alarms:
             self._check(op, self._way_out(iteration, *ours, alarm))
-        self._heard.append((iteration, alarms))
+        self._heard.update((key, frozenset(alarms)) for key in iteration.side_reads.keys)
         if times_out or alarms:
-            self._next_events.append((op, next_events))
+            self._next_events[op].append(np.array([next_events] * 2))
 
     @property
     def polls(self) -> list[Op]:
         """Those at which some thread can give up."""
-        return [op for op, _ in self._next_events]
+        return list(self._next_events)
 
     def passed(self) -> None:
         threads, self._leaving = self._leaving, NOWHERE
@@ -96,12 +100,32 @@ class GiveUps:
 
     def dependences(self, iterations: list[Iteration]) -> Iterator[ScheduleDependence]:
         """After the run: the polls for which a condition does not hold."""
-        last = np.array([self._since, self._known(np.arange(self.ordering.threads))])
-        before, after = np.unique(np.concatenate([last, *self._stretches], axis=1), axis=1)[:, :, None]
-        knows = self.ordering.clocks.knows
-        self._failed += [op for op, at in self._next_events if (knows(after, at) & ~knows(before, at)).any()]
+        self._stretches.append(np.array([self._since, self._known(np.arange(self.ordering.threads))]))
+        self._check_stretches()
         self._failed += [op for alarm, op in self._raised.items() if not self._is_heeded(alarm, iterations)]
         yield from (ScheduleDependence(op, GIVES_UP) for op in self._failed)
+
+    def forget(self, iterations: list[Iteration], horizon: int) -> None:
+        """These are dropped. Each thread's next events up to the `horizon` become one range for each poll."""
+        self._polled.update(
+            key for old in iterations if not old.is_aside for key in old.keys.ravel().tolist()
+        )
+        self._check_stretches()
+        for parts in self._next_events.values():
+            count = sum(int(part[1, 0]) & TIME <= horizon for part in parts)
+            if count > 1:
+                firsts, lasts = np.concatenate(parts[:count], axis=1)
+                ends = (np.sort(at[last_of_each(actor_of(at))]) for at in (firsts[::-1], lasts))
+                parts[:count] = [np.array(list(ends))]
+
+    def _check_stretches(self) -> None:
+        """No thread may have learnt of a next event in one. None can have learnt of one that is to come."""
+        if self._stretches:
+            before, after = np.unique(np.concatenate(self._stretches, axis=1), axis=1)[:, :, None]
+            knows, self._stretches = self.ordering.clocks.knows, []
+            for op, parts in self._next_events.items():
+                if any((knows(after, first) & ~knows(before, last)).any() for first, last in parts):
+                    self._failed.append(op)
 
     def _way_out(
         self, iteration: Iteration, ways: Array, values: Array, alarm: Alarm | None = None
@@ -143,10 +167,9 @@ class GiveUps:
         """Whether every strong read of the word is a side read that has been tried with this value."""
         key, value = alarm
         # An access of another size would have raced with the write.
-        rows = self.history.rows[: self.history.count]
-        is_written = (rows["depth"][rows["location"] == location_of(np.array(key))] > 0).any()
-        if is_written or any(key in iteration.keys for iteration in iterations if not iteration.is_aside):
+        is_used = key in self._polled or location_of(np.array(key)) in self.history.writes()["location"]
+        if is_used or any(key in iteration.keys for iteration in iterations if not iteration.is_aside):
             return False
-        hearers = [alarms for iteration, alarms in self._heard if key in iteration.side_reads.keys]
+        hearers = [alarms for heard, alarms in self._heard if heard == key]
         is_only = value is not None and sum(other == key for other, _ in self._raised) == 1
         return not hearers or (is_only and all(alarm in alarms for alarms in hearers))

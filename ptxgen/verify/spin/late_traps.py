@@ -7,6 +7,7 @@ import numpy as np
 from ptxgen.backend import Array
 from ptxgen.sim.api import Collective, Fault, flow_of
 from ptxgen.verify.order.happens_before import Ordering
+from ptxgen.verify.order.recent import Forgotten
 from ptxgen.verify.order.vector_clocks import TIME, actor_of
 from ptxgen.verify.order.write_history import History
 from ptxgen.verify.spin.expiry import expiring_tests
@@ -41,6 +42,8 @@ def _has_retried(history: History, thread: int) -> bool:
         for log in (history.strong_reads, history.reads_from)
     )
     latest = sorted(locations)[-2 * _RETRIES :]
+    if latest and latest[0] & TIME <= history.compacted_at:
+        raise Forgotten
     if max(Counter((locations[at], writes.get(at)) for at in latest).values(), default=0) < _RETRIES:
         return False
     last = int(history.ordering.last_event[thread])

@@ -42,6 +42,7 @@ def is_awaited(history: History, threads: Array, newest: Array) -> Array:
     rows, awaited = history.rows, ~history.is_known(threads, newest)
     at, older = np.flatnonzero(awaited), rows["previous"][newest[awaited]]
     while len(at):
+        history.check_kept(older)
         awaited[at] = (rows["value"][older] != rows["value"][newest[at]]).any(axis=1)
         goes_on = awaited[at] & ~history.is_known(threads[at], older)
         at, older = at[goes_on], rows["previous"][older[goes_on]]

@@ -15,7 +15,7 @@ def waits_across_clusters(history: History) -> bool:
 
     Which write ended the spin in this run does not matter, since another schedule may need another.
     """
-    ordering, rows = history.ordering, history.rows[: history.count]
+    ordering, rows = history.ordering, history.writes()
     spins = {
         op
         for grid in ordering.machine.grids
@@ -30,7 +30,7 @@ def waits_across_clusters(history: History) -> bool:
     spinning = np.isin(
         reads & TIME, [time for time in np.unique(reads & TIME).tolist() if ordering.op_of(time) in spins]
     )
-    writes = rows[(rows["depth"] > 0) & np.isin(rows["location"], locations[spinning])]
+    writes = rows[np.isin(rows["location"], locations[spinning])]
     if (writes["spread"] >= Scope.DEVICE).any():
         return True
     # Some reader and some writer of a word differ in their cluster exactly if its users are not all in one.

@@ -16,11 +16,12 @@ from ptxgen.verify.spin.alternatives import Acceptable
 from ptxgen.verify.spin.iterations import READ, Iteration
 from ptxgen.verify.spin.replay import Step, keys_of
 
+_RECORD_BYTES = 4000  # of the objects that hold an iteration, however few its lanes
 _IDLE_ATOMIC = "an atomic that polls a word without changing it does not disturb a plain load"
 
 
 class StrongReads:
-    """`iterations` are kept until the run ends, when all the writes that a read could see are known."""
+    """`iterations` are kept for the review, which needs all the writes that a read could see."""
 
     def __init__(self, accesses: Accesses, contended: frozenset[int]) -> None:
         self.accesses, self.ordering, self.history = accesses, accesses.ordering, accesses.races.history
@@ -69,6 +70,16 @@ class StrongReads:
         self.ordering.last_poll[threads] = stamps
         value: Array = self.history.rows["value"][row[0]]
         return value
+
+    def keep_only(self, iterations: list[Iteration], numbers: Array) -> None:
+        """The others have been reviewed, and the rows of the history have these new numbers."""
+        self.iterations = iterations
+        self.nbytes = sum(iteration.nbytes + _RECORD_BYTES for iteration in iterations)
+        for iteration in iterations:
+            for column in ("oldest", "taken", "newest"):
+                iteration.reads[column] = numbers[iteration.reads[column]]
+            if iteration.prior_atomic:
+                iteration.prior_atomic = iteration.prior_atomic[0], numbers[iteration.prior_atomic[1]]
 
     def _commit_read(
         self, iteration: Iteration, column: int, acceptable: Acceptable | None, leaders: Array | None = None
@@ -126,4 +137,4 @@ class StrongReads:
             iteration.reads = np.concatenate([iteration.reads, *reads])
             iteration.executed = self.ordering.executed[iteration.grid.first + iteration.lanes]
             self.iterations.append(iteration)
-            self.nbytes += iteration.nbytes
+            self.nbytes += iteration.nbytes + _RECORD_BYTES
