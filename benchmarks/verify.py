@@ -68,6 +68,9 @@ CASES = {
     **{f"grid barrier, {blocks} blocks": counter_case("grid_barrier", blocks) for blocks in (200, 2000)},
     **{f"grid.sync(), {blocks} blocks": counter_case("grid_sync", blocks) for blocks in (200, 2000)},
     **{f"last block, {blocks} blocks": counter_case("last_block", blocks) for blocks in (100, 1000)},
+    **{f"append, {blocks} blocks": counter_case("append", blocks) for blocks in (80, 800)},
+    **{f"tile scheduler, {blocks} blocks": counter_case("tiles", blocks) for blocks in (100, 1000)},
+    **{f"spin lock, {blocks} blocks": counter_case("lock", blocks) for blocks in (100, 1000)},
 }
 
 VERIFY = ["-m", "ptxgen"]

@@ -25,6 +25,7 @@ from ptxgen.verify.contention.pairs import (
 )
 from ptxgen.verify.contention.trace import TOO_LARGE, Trace
 
+_MANY = 1024  # for fewer pairs under one lock, it pays to ask which of them are ordered anyway
 _TELLING = ("party", "team", "view", "end", "signal", "batch", "low", "high", "won", "counter", "is_written")
 
 
@@ -35,6 +36,7 @@ class Conflicts:
     def __init__(self, trace: Trace, accesses: Array, locks: Locks) -> None:
         self.grid, self.clocks, self.locks = trace.grid, trace.ordering.clocks, locks
         self.accesses = without_repeats(accesses, *_TELLING)
+        self._sections = locks.held_by(self.accesses)
         self.flows: dict[Op, set[Op]] = defaultdict(set)
         self.varies: set[Op] = set()
         self.unordered: set[Op] = set()
@@ -70,14 +72,36 @@ class Conflicts:
         self._note_flows(ours[is_free], theirs[is_free])
         self._is_early |= np.isin(keys, right[is_free])
         left, right = left[~(is_settled | is_free)], right[~(is_settled | is_free)]
+        locks = self.locks.lock_of(self._sections[first, 0]) * ~heads["async_proxy"]
+        locks[keys[self.locks.lock_of(self._sections[:, 0]) != locks[keys]]] = 0
+        is_locked = (locks[left] == locks[right]) & (locks[left] != 0) & (sizes[left] * sizes[right] > _MANY)
+        self._note_locked(heads.take(left[is_locked]), heads.take(right[is_locked]))
+        self._is_early |= np.isin(keys, right[is_locked])
+        within = self._in_one_section(np.flatnonzero(np.isin(keys, (left[is_locked], right[is_locked]))))
+        left, right = left[~is_locked], right[~is_locked]
         if (counts := sizes[left] * sizes[right]).sum() > MAX_PAIRS:
             raise Unproved(TOO_LARGE, self.grid.program.code[heads["pc"][left[counts.argmax()]]])
         owners, offsets = expand(counts)
         starts, (row, column) = np.cumsum(sizes) - sizes, np.divmod(offsets, sizes[right][owners])
-        return order[starts[left][owners] + row], order[starts[right][owners] + column]
+        ours, theirs = order[starts[left][owners] + row], order[starts[right][owners] + column]
+        return np.append(ours, within[0]), np.append(theirs, within[1])
+
+    def _in_one_section(self, chosen: Array) -> tuple[Array, Array]:
+        """The pairs among these accesses that their lock does not keep apart."""
+        if not len(chosen):
+            return chosen, chosen
+        accesses = self.accesses.take(chosen)
+        keys = distinct(accesses["location"], self._sections[chosen, 0])[1]
+        left, right = pairs_with_a_write(self.grid, accesses, keys)
+        return chosen[left], chosen[right]
+
+    def _note_locked(self, writes: Array, others: Array) -> None:
+        """They can come in either order."""
+        self._note_flows(writes, others)
+        self.varies |= self._ops(others[others["reads"] & (others["team"] < 0)])
+        self.unordered |= self._ops(writes[others["writes"] & (writes["team"] < 0)])
 
     def _check_pairs(self, left: Array, right: Array) -> None:
-        sections = self.locks.held_by(self.accesses)
         for part in in_parts(np.arange(len(left))):
             ours, theirs = self.accesses.take(left[part]), self.accesses.take(right[part])
             is_free = are_coherent(ours, theirs, distance(self.grid, ours, theirs)) | _are_exclusive(
@@ -98,13 +122,13 @@ class Conflicts:
                 raise Unproved("no proxy fence is sure to follow this in time", self.grid.program.code[pc])
             rest = rest[~is_ordered]
             self._is_early[right[part][rest]] = True
-            is_locked = self.locks.keep_apart(sections[left[part][rest]], sections[right[part][rest]])
+            is_locked = self.locks.keep_apart(
+                self._sections[left[part][rest]], self._sections[right[part][rest]]
+            )
             is_own = (ours["thread"][rest] == theirs["thread"][rest]) & (ours["thread"][rest] >= 0)
             for at in rest[~(is_locked | is_own)][:1]:
                 raise race(self.grid, ours[at], theirs[at])
-            ours, theirs = ours[rest[~is_own]], theirs[rest[~is_own]]
-            self.varies |= self._ops(theirs[theirs["reads"] & (theirs["team"] < 0)])
-            self.unordered |= self._ops(ours[theirs["writes"] & (ours["team"] < 0)])
+            self._note_locked(ours[rest[~is_own]], theirs[rest[~is_own]])
 
     def _precede(self, earlier: Array, later: Array) -> Array:
         """Whether every thread that can make the later access knows of every one that can make the

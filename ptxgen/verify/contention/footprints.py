@@ -1,6 +1,7 @@
 """Turns what a contest's worlds did into the accesses that its threads can make, cell by cell."""
 
 import numpy as np
+from numpy.lib.recfunctions import repack_fields
 
 from ptxgen.arrays import distinct, expand, is_uniform
 from ptxgen.backend import Array
@@ -10,6 +11,9 @@ from ptxgen.verify.contention.contests import Unproved
 from ptxgen.verify.contention.exploration import Exploration
 from ptxgen.verify.contention.pairs import are_coherent, in_parts, pairs_with_a_write, race
 from ptxgen.verify.contention.tickets import Tickets
+
+# What the check within a team looks at.
+_IN_TEAM = ["location", "pc", "writes", "party", "phase", "meetings", "batch", "low", "high", "counter", "thread", "scope", "size"]
 
 
 def in_cells(accesses: Array, granule: int) -> Array:
@@ -64,18 +68,22 @@ class Footprint:
     def _check_teams(self) -> None:
         """Only a barrier orders two lanes of a team. Worlds whose tickets overlap, but differ, never meet."""
         locations, stride = self.accesses["location"], self.grid.shape.stride
-        accesses = self.accesses.compress(np.isin(locations, locations[self.accesses["writes"]]))
+        accesses = repack_fields(self.accesses[_IN_TEAM]).compress(
+            np.isin(locations, locations[self.accesses["writes"]])
+        )
         if not len(accesses):
             return
         accesses["phase"] = _components(
             np.concatenate(self.exploration.merged), self.exploration.stepper.collectives.phases
         )[accesses["phase"]]
-        accesses = without_repeats(accesses, "party", "phase", "meetings", "batch", "low", "high", "counter")
         _, keys = distinct(accesses["location"], accesses["phase"].astype(np.int64))
         _, keys = distinct(
             keys, np.where(shared_tickets(accesses, keys)[0][keys] != 0, accesses["low"], -1).astype(np.int64)
         )
-        left, right = pairs_with_a_write(self.grid, accesses, keys)
+        kept = distinct(keys, *(accesses[name] for name in ("party", "pc", "writes", "meetings", "counter")))[
+            0
+        ]
+        left, right = pairs_with_a_write(self.grid, accesses := accesses.take(kept), keys[kept])
         # What an inner ticket steers may be done by another lane than the rest of its party's work.
         makers = accesses["party"] * 2 + (accesses["thread"] < 0)
         blocks, meetings = accesses["party"] % self.teams.width // stride, accesses["meetings"]

@@ -97,10 +97,14 @@ class Locks:
             held[ours[owners], np.minimum(depths, _MAX_NESTING - 1)] = at[which] + 1
         return held
 
+    def lock_of(self, sections: Array) -> Array:
+        """For the numbers of `held_by`: a number for each one's lock, or 0."""
+        return np.asarray(np.append(0, self._sections["lock"] + 1)[sections])
+
     def keep_apart(self, ours: Array, theirs: Array) -> Array:
         """For pairs of rows of `held_by`. A lock does nothing for the threads that share one section."""
-        locks, ours, theirs = np.append(-1, self._sections["lock"]), ours[:, :, None], theirs[:, None, :]
-        return np.asarray(((locks[ours] == locks[theirs]) & (ours != theirs)).any(axis=(1, 2)))
+        ours, theirs = ours[:, :, None], theirs[:, None, :]
+        return np.asarray(((self.lock_of(ours) == self.lock_of(theirs)) & (ours != theirs)).any(axis=(1, 2)))
 
     def _step(self, op: Op, lanes: Array) -> None:
         if visits := self._visits.get(op.pc):

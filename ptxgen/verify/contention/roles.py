@@ -19,7 +19,7 @@ from ptxgen.verify.contention.footprints import in_cells
 from ptxgen.verify.contention.log import joined
 from ptxgen.verify.contention.slices import Slice
 from ptxgen.verify.contention.stepping import can_explore
-from ptxgen.verify.contention.teams import slot_values, unique_rows
+from ptxgen.verify.contention.teams import states_of
 from ptxgen.verify.contention.tickets import Tickets
 from ptxgen.verify.contention.trace import Trace, Visits
 from ptxgen.verify.memory.judge import Judge
@@ -98,8 +98,7 @@ class Roles:
         contest, lanes = self.visits.contest, self.visits.rows["lane"]
         has_undefined = self._undefined or self._judge.undefined in self._judge.trackers.started
         needed = contest.flow.needed if has_undefined else Slice(contest, {}, readers, set()).needed
-        columns = slot_values(self.visits, needed), *(held[lanes] for held in self._undefined.values())
-        return unique_rows(np.column_stack(columns))[1]
+        return states_of(self.visits, needed, *(held[lanes] for held in self._undefined.values()))
 
     def _require(self, holds: object, otherwise: str) -> None:
         if not holds:

@@ -10,7 +10,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from ptxgen.arrays import groups, is_uniform, turns
+from ptxgen.arrays import distinct, groups, is_uniform, turns
 from ptxgen.backend import Array
 from ptxgen.bitsets import members
 from ptxgen.sim.api import ClusterWait, Collective
@@ -48,15 +48,15 @@ def unique_rows(table: Array) -> tuple[Array, Array]:
     return first, which
 
 
-def slot_values(visits: Visits, needed: list[int]) -> Array:
-    """A row for each visit: where it began, and those of the values `needed` there that are not all alike."""
+def states_of(visits: Visits, needed: list[int], *more: Array) -> Array:
+    """A number for each visit, from 0: one for each place of entry, values `needed` there, and `more`."""
     pcs = visits.rows["pc"]
-    columns = [pcs.astype(np.uint64)]
+    columns = [pcs, *more]
     for pc in np.unique(pcs).tolist():
         for slot in members(needed[pc]):
             if not is_uniform((values := visits.registers(slot))[pcs == pc]):
-                columns.append(values.astype(np.uint64) * (pcs == pc))
-    return np.stack(columns, axis=1)
+                columns.append(values * (pcs == pc))
+    return distinct(*columns)[1]
 
 
 def team_table(visits: Visits, width: int) -> Array:
@@ -92,7 +92,7 @@ class Teams:
         self.width = shape.stride * self.span if self.is_block else WARP if in_warps else 1
         self.table = table = team_table(visits, self.width)
         self.blocks = visits.rows["lane"][table.max(axis=1)] // (shape.stride * self.span) * self.span
-        states = np.append(unique_rows(slot_values(visits, needs.needed))[1], -1)[table]
+        states = np.append(states_of(visits, needs.needed), -1)[table]
         drawn = np.append(batches, 0)[table].max(axis=1)
         ranks = visits.grid.launches[self.blocks] * shape.cluster_size + self.blocks % shape.cluster_size
         place = (ranks, self.blocks, np.arange(len(table)))[sharing]
@@ -123,12 +123,13 @@ class Teams:
     def _merge_parties(self) -> None:
         clocks = self.visits.ordering.clocks
         for number, teams in groups(self.classes):
-            for lane in np.flatnonzero(self.table[teams[0]] >= 0).tolist() if len(teams) > 1 else ():
-                each, party = (
-                    self.parties_of(self.table[teams, lane]),
-                    self.parties[number * self.width + lane],
-                )
-                party["view"], party["end"] = clocks.common(each["view"])[0], clocks.gather(each["end"])[0]
-                party["left"], party["is_single"] = each["left"].min(), False
+            if len(teams) > 1:
+                lanes = np.flatnonzero(self.table[teams[0]] >= 0)
+                each = self.parties_of(self.table[teams][:, lanes].T.ravel()).reshape(len(lanes), -1)
+                parties, owners = each[:, 0].copy(), np.arange(len(lanes)).repeat(len(teams))
+                parties["view"] = [clocks.common(views)[0] for views in each["view"]]
+                parties["end"] = clocks.gather_teams(owners, each["end"].ravel())
+                parties["left"], parties["is_single"] = each["left"].min(axis=1), False
                 for column in ("thread", "block"):
-                    party[column] = each[column][0] if (each[column] == each[column][0]).all() else -1
+                    parties[column][(each[column] != each[column][:, :1]).any(axis=1)] = -1
+                self.parties[number * self.width + lanes] = parties

@@ -145,6 +145,7 @@ def first_try(flow: Flow, loop: CasLoop) -> FirstTry | None:
     return None
 
 
+@functools.lru_cache(maxsize=32)
 def with_relaxed_first_looks(program: Program) -> Program:
     """The plain loads before loops that may quit, as an emulated `atomicMax` does, become relaxed ones.
 
