@@ -17,7 +17,7 @@ from ptxgen.errors import CompileError, InputError, UnavailableError
 from ptxgen.ptx.targets import Target
 from ptxgen.runtime import build, calls
 from ptxgen.runtime.findings import Findings, Stop
-from ptxgen.runtime.host import Ended, Host, Request
+from ptxgen.runtime.host import BadPointer, Ended, Host, Request
 from ptxgen.runtime.launcher import Launcher
 from ptxgen.runtime.operations import Kernel
 from ptxgen.runtime.state import Runtime
@@ -103,8 +103,11 @@ class _Execution:
             self._host.serve()
         except Ended:
             if self._runtime.has_started and self._host.process.returncode >= 0:
-                self._runtime.schedule.end()
                 self._findings.stack = ()
+                try:
+                    self._runtime.schedule.end()
+                except (Stop, Ended, BadPointer):
+                    return self._report(None)
                 for stream in (stream for stream in self._runtime.streams.all if stream.captured):
                     self._findings.unknown(
                         f"{stream.name} is still being captured, so its work has never run"

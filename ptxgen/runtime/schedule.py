@@ -2,7 +2,8 @@
 
 If no two unordered operations conflict, every order of them gives the same result, so this one stands for
 all. Kernels may also synchronise through memory. Those are taken back, with all that has run since, and are
-then verified side by side as a *team*. A kernel that cannot end alone stays in the queue until it can.
+then verified side by side as a *team*. A team often grows with each launch, so that waits until something
+other than a kernel could see its results. A kernel that cannot end alone stays in the queue until it can.
 """
 
 import functools
@@ -52,7 +53,8 @@ class Schedule:
         self._queue: list[Operation] = []
         self._log: list[_Step] = []
         self._stuck: set[int] = set()  # the teams that have not ended, since memory last changed
-        self._keeps_old = False
+        self._joined = 0  # the kernels that have not run since their team last grew
+        self._keeps_old, self._has_host = False, True
         self._in_flight = (
             0,
             Extents.union([]),
@@ -70,8 +72,7 @@ class Schedule:
             operation.given = operation.stage()
         self._queue.append(operation)
         self.known |= operation.bit * by_host
-        while any(map(self._try, self._candidates())):
-            self._stuck.clear()
+        self._run()
 
     def take_host_writes(self) -> None:
         for extents, data in self._allocations.host_writes():
@@ -93,6 +94,7 @@ class Schedule:
 
     def wait(self, operations: int) -> None:
         self.take_host_writes()
+        self._run(in_teams=True)
         if not self.is_done(operations):
             raise self._hang()
         fresh, self.known = operations & ~self.known, self.known | operations
@@ -116,6 +118,8 @@ class Schedule:
 
     def end(self) -> None:
         """Nothing more will be submitted, so the kernels that are stuck stay so."""
+        self._has_host = False
+        self._run(in_teams=True)
         for kernel in self._queue:
             if isinstance(kernel, Kernel):
                 kernel.verification = kernel.hang
@@ -133,6 +137,10 @@ class Schedule:
     def _listed(self, operations: int) -> list[Operation]:
         first = next(iter(self._open), 0)
         return [self._open[first + n] for n in members(operations >> first) if first + n in self._open]
+
+    def _run(self, *, in_teams: bool = False) -> None:
+        while (in_teams and self._take_back()) or any(map(self._try, self._candidates())):
+            self._stuck.clear()
 
     def _candidates(self) -> Iterable[int]:
         """Each team that can start; then all those together; then with the kernels behind them too."""
@@ -154,6 +162,8 @@ class Schedule:
             return False
         team = self.running = self._listed(bits)
         kernels = [kernel for kernel in team if isinstance(kernel, Kernel)]
+        if not kernels and self._take_back():
+            return True
         old = self._launcher.run(kernels) if kernels else self._execute(team[0])
         if old is None:
             return self._stay(kernels)
@@ -161,7 +171,7 @@ class Schedule:
         written = Extents.union(operation.written for operation in team)
         self._log.append(_Step(team, written, old if self._keeps_old else None))
         self._queue, self._done = [each for each in self._queue if not each.bit & bits], self._done | bits
-        if team[0].where:
+        if team[0].where and self._has_host:
             self._allocations.show_host(written)
         for kernel in kernels:
             kernel.team, kernel.hang = bits, None
@@ -222,7 +232,7 @@ class Schedule:
         if isinstance(operation, Kernel) and operation.primary:
             unordered |= operation.before & ~operation.start
         for other in self._listed(unordered):
-            if not any(
+            if other.bit & partners & ~operation.before or not any(
                 writes or other.buffers[window]
                 for window, writes in operation.buffers.items()
                 if window in other.buffers
@@ -245,7 +255,6 @@ class Schedule:
         return partners
 
     def _join(self, team: int) -> None:
-        """Take back the team, and all that has run since its first kernel."""
         joined = 0
         while joined != team:
             joined, before = (
@@ -256,18 +265,24 @@ class Schedule:
                 if not isinstance(between, Kernel):
                     raise self._not_modelled(*self._listed(team)[:2])
                 team |= between.team
-        while self._done & team:
+        self._joined |= team
+        for member in self._listed(team):
+            assert isinstance(member, Kernel)
+            member.team, member.verification = team, None
+
+    def _take_back(self) -> bool:
+        """Undo the teams that have grown, and all that has run since. Gives whether there were any."""
+        joined, self._joined = self._joined, 0
+        while self._done & joined:
             step = self._log.pop()
             if step.old is None:
-                raise self._not_modelled(*self._listed(team)[:2])
+                raise self._not_modelled(*self._listed(joined)[:2])
             self._allocations.store(step.written, step.old)
             for kernel in (kernel for kernel in step.team if isinstance(kernel, Kernel)):
                 kernel.verification = None
             self._done, self._in_flight = self._done & ~bits_of(step.team), (0, Extents.union([]))
             self._queue = sorted((*self._queue, *step.team), key=lambda operation: operation.bit)
-        for member in self._listed(team):
-            assert isinstance(member, Kernel)
-            member.team = team
+        return bool(joined)
 
     def _not_modelled(self, earlier: Operation, later: Operation) -> Stop:
         message = f"only flags in memory could order {later} and {earlier}, and that is not modelled here"

@@ -77,6 +77,13 @@ template <Barrier kind, int bug> __global__ void reduce_over(const Peers* peers,
   all_reduce<kind, bug>(peers, rank, ranks);
 }
 
+__global__ void hand_over(volatile int* flag, int* data, bool writes, int bug) {
+  if (writes) data[0] = 1, __threadfence(), *flag = 1;
+  while (!*flag) {}
+  if (bug != 1) __threadfence();
+  if (!writes) data[1] = data[0];  // finds: unawaited 1 data-race
+}
+
 int* buffer() {
   int* made;
   CHECK(cudaMalloc(&made, BYTES) == cudaSuccess);
@@ -323,9 +330,16 @@ void barriers() {
     cudaDeviceSynchronize();
   }
   cudaMemcpy(peers, &all, sizeof all, cudaMemcpyHostToDevice), cudaDeviceSynchronize();
-  for (auto kernel : {signalled, reduce_over<COUNTS, 0>})
+  for (auto kernel : {signalled, signalled, reduce_over<COUNTS, 0>})
     for (int rank = 0; rank < ranks; ++rank) cudaSetDevice(rank), kernel<<<1, RANK_THREADS>>>(peers, rank, ranks);
-  CHECK(fetch(all.data[ranks - 1]) == (ranks + 1) * ranks);
+  CHECK(fetch(all.data[ranks - 1]) == ((ranks + 1) * ranks + 1) * ranks);
+}
+
+// The reader runs after the writer here, but need not. The program ends without waiting for either.
+void unawaited() {
+  int *flag = buffer(), *data;
+  cudaMallocManaged(&data, BYTES), cudaMemset(flag, 0, BYTES), cudaDeviceSynchronize();
+  hand_over<<<1, 1, 0, stream()>>>(flag, data, true, bug), hand_over<<<1, 1, 0, stream()>>>(flag, data, false, bug);
 }
 
 void launches() {
@@ -409,5 +423,5 @@ int main(int argc, char** argv) {
 #define CASE(name) if (argc > 1 && !strcmp(argv[1], #name)) name();
   CASE(streams) CASE(graph) CASE(dependent) CASE(managed) CASE(pinned) CASE(unwritten) CASE(bounds) CASE(freed)
   CASE(repeats) CASE(peers) CASE(mutual) CASE(launches) CASE(queries) CASE(printing) CASE(ending)
-  CASE(suggestion) CASE(across) CASE(polling) CASE(constants) CASE(tickets) CASE(barriers)
+  CASE(suggestion) CASE(across) CASE(polling) CASE(constants) CASE(tickets) CASE(barriers) CASE(unawaited)
 }

@@ -13,7 +13,8 @@ from ptxgen.verify.contention.pairs import are_coherent, in_parts, pairs_with_a_
 from ptxgen.verify.contention.tickets import Tickets
 
 # What the check within a team looks at.
-_IN_TEAM = ["location", "pc", "writes", "party", "phase", "meetings", "batch", "low", "high", "counter", "thread", "scope", "size"]
+_IN_TEAM = ["location", "pc", "writes", "scope", "size", "party", "thread", "phase", "meetings"]
+_IN_TEAM += ["batch", "low", "high", "counter"]
 
 
 def in_cells(accesses: Array, granule: int) -> Array:
