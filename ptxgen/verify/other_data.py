@@ -19,7 +19,8 @@ from ptxgen.diagnostics.verdict import Verification
 from ptxgen.sim.api import Allocation, Fault
 from ptxgen.verify.runner import Runner
 from ptxgen.verify.runs import Run
-from ptxgen.verify.values.conditions import Condition, Inputs, candidates
+from ptxgen.verify.values.conditions import Condition, candidates
+from ptxgen.verify.values.data_sources import Inputs
 
 _UNTRIED = (
     "an undefined value or a race is harmless with the outcome that zeros give this test, and no other "

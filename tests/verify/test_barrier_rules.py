@@ -207,6 +207,17 @@ FAULTS = {
         "x",
         "s",
     ),
+    "zeros that come by ldmatrix": (
+        1,
+        32,
+        "uninitialized-read",
+        """s[t] = x[t]; $ __syncwarp();
+        uint32_t mask, value = ((volatile uint32_t*)s)[32 + t];
+        PTX("ldmatrix.sync.aligned.m8n8.x1.b16 {%0}, [%1];" : "=r"(mask) : "l"(s + t % 8 * 4));
+        out[t] = mask ? value : 0;""",
+        "",
+        "s[32 + t] = 1;",
+    ),
     "a narrow scope after two wide ones": (
         2,
         2,

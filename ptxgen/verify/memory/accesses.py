@@ -46,6 +46,9 @@ class Accesses:
         if footprints := RECORDING.get(self.ordering.machine.memory):
             footprints.start(self.ordering)
         self._footprints = footprints
+        self._constants = [
+            held for held in self.ordering.machine.memory.allocations.values() if held.is_constant
+        ]
         self._mbarriers: dict[Grid, Array] = {}  # the sorted locations of the valid ones
 
     def of(self, grid: Grid, op: Access, stamps: Array, locations: Array, *, writes: bool) -> None:
@@ -71,6 +74,8 @@ class Accesses:
             self.unwritten.check(transfer, batch)
         if is_load(batch.kind):
             self.judge.recall(transfer)
+        if batch.kind.writes and self._constants:
+            self._check_writable(op, batch)
         if isinstance(op, Init | Invalidate):
             self._mbarriers.pop(batch.grid, None)
         elif batch.kind.writes and not batch.kind.on_barrier and batch.grid.mbarriers:
@@ -92,6 +97,16 @@ class Accesses:
         found = self.races.record(batch, keeps=self.judge.keeps(batch))
         for pairs in sorted(found, key=lambda pairs: is_load(pairs.kind)):  # equal stores can excuse a load
             self.judge.race(_transfer(op, batch, reads=False), batch, pairs)
+
+    def _check_writable(self, op: Op, batch: Batch) -> None:
+        grid, (low, high) = batch.grid, bounds(batch.locations)
+        for held in (
+            held for held in self._constants if low < held.location + held.size and held.location <= high
+        ):
+            if (hits := (batch.locations - held.location).view(np.uint64) < held.size).any():
+                action = f"writes {grid.spaces.describe(int(batch.locations[hits][0]))}, which is constant"
+                help = "a kernel can only read its parameters and `__constant__` variables: write to a copy"
+                raise grid.fault("out-of-bounds", action, op, batch.threads[hits] - grid.first, help)
 
     def _check_spares_mbarriers(self, op: Op, batch: Batch) -> None:
         if (grid := batch.grid) not in self._mbarriers:

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxgen.arrays import distinct, groups, unique
+from ptxgen.arrays import unique
 from ptxgen.backend import Array
-from ptxgen.sim.api import Access, Grid, Init, Op
-from ptxgen.sim.events import CP_ASYNC, Fence, Scope
+from ptxgen.sim.api import Init, Op
+from ptxgen.sim.events import Fence, Scope
 from ptxgen.verify.memory.pending import Batch, Extent, Pending, extent_of
 from ptxgen.verify.memory.shadow import Shadow
+from ptxgen.verify.memory.stand_ins import representatives, scopes_standing_in, supersedes
+from ptxgen.verify.memory.unfenced import unfenced
 from ptxgen.verify.order.access_kinds import Kind
 from ptxgen.verify.order.proxy_fences import ProxyFences
 from ptxgen.verify.order.restricted_fences import RestrictedFences
@@ -24,8 +26,6 @@ from ptxgen.verify.report.explanations import Conflict, Explanations
 from ptxgen.verify.report.findings import OrderFault
 
 _WEAK_READ, _WEAK_WRITE = Kind(writes=False), Kind(writes=True)
-_COPIED_OPERAND = "a matrix product needs no proxy fence after `cp.async` has copied its operands"
-_ALLOCATION = "the word that `tcgen05.alloc` has written needs no proxy fence before it is reused"
 ANY_SCOPE_FREES = "an mbarrier arrival of any scope frees shared memory for another block's bulk copy or exit"
 
 
@@ -66,10 +66,7 @@ class Races:
         self.pending = Pending()
         self._shadow = Shadow(history.memory.top)
         self._init_fences = np.zeros(self.ordering.threads, np.int64)
-        # An access may stand in for another thread's earlier one only if whatever is morally strong with it
-        # is so with that one too. A narrow scope can hold the one thread and not the other.
-        has_narrow = any(map(_has_narrow_scopes, self.ordering.machine.grids))
-        self._standing_in = (Scope.WEAK,) if has_narrow else (Scope.WEAK, Scope.GPU)
+        self._standing_in = scopes_standing_in(self.ordering.machine.grids)
 
     @property
     def nbytes(self) -> int:
@@ -122,7 +119,7 @@ class Races:
                     continue
                 if accesses.has_spilled(cells) or not self._is_ordered(kind, other, threads, latest):
                     found += self._look_up(batch, other, accesses)
-                if kind.writes and kind.scope == Scope.WEAK and not keeps and _supersedes(batch, other):
+                if kind.writes and kind.scope == Scope.WEAK and not keeps and supersedes(batch, other):
                     accesses.clear(cells)
             if not keeps and (kind == _WEAK_READ or (kind.on_barrier and len(threads) > 1)):
                 self._enter(self.pending.add(batch, extent))
@@ -159,21 +156,11 @@ class Races:
 
     def _look_up(self, batch: Batch, other: Kind, accesses: StampSets) -> Iterator[Pairs]:
         threads, stamps, cells = self._by_cell(batch)
-        checked = self._representatives(batch.kind, threads, cells) if accesses.is_crowded(cells) else None
+        is_crowded = batch.kind == _WEAK_WRITE and accesses.is_crowded(cells)
+        checked = representatives(cells, self.ordering.happened[threads]) if is_crowded else None
         positions, earlier = accesses.lookup(cells if checked is None else cells[checked])
         positions = positions if checked is None else checked[positions]
         return self._check(batch, other, threads[positions], stamps[positions], cells[positions], earlier)
-
-    def _representatives(self, kind: Kind, threads: Array, cells: Array) -> Array | None:
-        """Of the weak stores to one cell by threads with one clock, the first and the last.
-
-        An earlier access that races with any of them races with one of these two. The stores also race with
-        each other, so the rest are not overlooked.
-        """
-        if kind != _WEAK_WRITE:
-            return None
-        keys = cells, self.ordering.happened[threads]
-        return np.union1d(distinct(*keys)[0], len(cells) - 1 - distinct(*(key[::-1] for key in keys))[0])
 
     def _by_cell(self, batch: Batch) -> tuple[Array, Array, Array]:
         """The threads, stamps and cells, with an entry for each cell of each access."""
@@ -229,10 +216,8 @@ class Races:
                 ]
         report = self.explanations.race
         if not len(racing) and batch.kind.needs_proxy_fence_after(other):
-            racing, report = (
-                self._unfenced(batch, other, threads, locations, earlier),
-                self.explanations.missing_proxy_fence,
-            )
+            racing = unfenced(self.proxy_fences, self.explanations, batch, other, threads, locations, earlier)
+            report = self.explanations.missing_proxy_fence
         if len(racing):
             yield Pairs(other, self._shadow.granule, report, threads, stamps, locations, earlier).only(racing)
 
@@ -267,33 +252,3 @@ class Races:
         is_load = batch.kind.async_proxy and batch.kind.writes and not batch.kind.scope
         is_shared = batch.grid.spaces.owners(batch.locations)[0] >= 0
         return bool(is_load and is_shared) and (other.async_proxy or not other.writes)
-
-    def _unfenced(self, batch: Batch, other: Kind, threads: Array, locations: Array, writes: Array) -> Array:
-        """The positions of the writes that no proxy fence separates from the threads' asynchronous work."""
-        grid, fenced = batch.grid, np.zeros(len(writes), bool)
-        for block, at in groups(grid.spaces.owners(locations)):
-            owner = grid.first + block * grid.shape.stride if block >= 0 else None
-            fenced[at] = self.proxy_fences.separate(owner, writes[at], threads[at], batch.kind.width)
-        bare = np.flatnonzero(~fenced)
-        if len(bare) and not other.is_copy:
-            writers = map(self.ordering.op_of, np.unique(writes[bare] & TIME).tolist())
-            if all(op.text.startswith("tcgen05.alloc") for op in writers):
-                return bare[:0] if batch.grid.machine.assume(_ALLOCATION) else bare
-        if len(bare) and batch.kind.role == "matrix" and other.is_copy:
-            copies = map(self.ordering.op_of, np.unique(writes[bare] & TIME).tolist())
-            if all(self.explanations.completions[copy] == CP_ASYNC for copy in copies):
-                return bare[:0] if batch.grid.machine.assume(_COPIED_OPERAND) else bare
-        return bare
-
-
-def _supersedes(batch: Batch, other: Kind) -> bool:
-    """Other lanes may repeat a bulk store with no race, so they must still meet the earlier reads."""
-    is_bulk_store = batch.kind.async_proxy and batch.grid.spaces.owners(batch.locations[:1])[0] < 0
-    return batch.lands and (other.writes or not is_bulk_store)
-
-
-def _has_narrow_scopes(grid: Grid) -> bool:
-    """Whether a strong access can go to memory that threads outside its scope can reach."""
-    private = "shared" if grid.shape.cluster_size == 1 else None
-    accesses = (op for op in grid.program.code if isinstance(op, Access) and op.pointer.space != private)
-    return any(Scope.WEAK < op.scope < Scope.GPU for op in accesses)

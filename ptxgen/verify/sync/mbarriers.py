@@ -18,6 +18,7 @@ from ptxgen.verify.order.access_kinds import Kind
 from ptxgen.verify.order.vector_clocks import TIME, actor_of, stamp
 from ptxgen.verify.report.explanations import IN_STEP
 from ptxgen.verify.report.findings import Dependences, OrderFault, ScheduleDependence
+from ptxgen.verify.sync.mbarrier_lives import MBarrierLives
 from ptxgen.verify.sync.phases import Phases
 
 _USE = Kind(True, Scope.GPU, MBARRIER_BYTES, on_barrier=True)
@@ -45,12 +46,11 @@ class MBarriers:
         # So must an arrival follow one with `.noComplete`, which may not be the last.
         self._announced: dict[MBarrier, list[Array]] = defaultdict(list)
         self._before_arrivals: dict[MBarrier, list[Array]] = defaultdict(list)
-        self._inits: dict[int, Op] = {}  # of the valid mbarriers, by location
+        self._lives = MBarrierLives()
         # What arrivals have released, whatever their scope: in all phases, and in those that are over.
         self._released: dict[MBarrier, list[Array]] = defaultdict(list)
         self._freed: dict[MBarrier, Array] = {}
-        # Those that count another block's copies, and those that `cp.async.mbarrier.arrive` has named.
-        self._fed_by_peers, self._fed_by_cp_async = set[MBarrier](), set[MBarrier]()
+        self._fed_by_peers: set[MBarrier] = set()  # those that count another block's copies
         # The stamp of the last response of a `try_cancel`: at each mbarrier, and awaited by each thread.
         self._responses: dict[MBarrier, Array] = {}
         self._awaited = np.zeros(self.ordering.threads, np.int64)
@@ -59,20 +59,10 @@ class MBarriers:
         barrier = event.barrier
         self._access(grid, op, lanes, barrier, Kind(True))
         self.accesses.races.forget_value(np.array([barrier.location]), MBARRIER_BYTES)
-        earlier = self._inits.pop(barrier.location, None)
         if event.action == "inval":
-            if barrier in self._fed_by_cp_async:
-                self._check_idle(grid, op, grid.first + lanes, barrier)
-            return
-        if earlier:
-            action = f"initialises {barrier.name} again, while it is still valid"
-            help = (
-                "put `mbarrier.inval` after its last use, or keep it and flip the parity that is waited for"
-            )
-            raise grid.fault(
-                "invalid-barrier", action, op, lanes, help, earlier.place.notes("initialised here")
-            )
-        self._inits[barrier.location] = op
+            self._lives.end(grid, op, grid.first + lanes, barrier, self._phases[barrier])
+        else:
+            self._lives.begin(grid, op, lanes, barrier)
 
     def update(self, grid: Grid, op: Op, lanes: Array, event: MBarrierUpdate) -> None:
         barrier, action, after = event
@@ -85,7 +75,7 @@ class MBarriers:
             message = f"arrives at {barrier.name} before any wait has seen its phase {barrier.phase - 1} end"
             raise grid.fault("invalid-barrier", message, op, lanes, "let some thread wait for every phase")
         if after == CP_ASYNC:
-            self._fed_by_cp_async.add(barrier)
+            self._lives.fed_by_cp_async.add(barrier)
         if after:
             phases.open.has_copies = True
             happened, executed = self.async_accesses.started(after, threads)
@@ -253,16 +243,6 @@ class MBarriers:
             return []
         events = np.concatenate(stamps)
         return [int(event) for event in events[~self.ordering.clocks.knows(clock, events)][:1]]
-
-    def _check_idle(self, grid: Grid, op: Op, threads: Array, barrier: MBarrier) -> None:
-        """The arrival after a thread's copies is asynchronous too, so only a wait shows that it has come."""
-        phases = self._phases[barrier]
-        if phases.open.has_copies or len(phases.not_after(phases.last, threads)):
-            message = (
-                f"{grid.machine.name(int(threads[0]))} invalidates {barrier.name} before copies arrive there"
-            )
-            help = "first wait for the phase in which `cp.async.mbarrier.arrive` named it"
-            raise OrderFault("copy-in-flight", message, op.place, help, [], threads[:1].tolist())
 
     def _check_in_turn(self, grid: Grid, op: Op, threads: Array, barrier: MBarrier) -> None:
         phases = self._phases[barrier]

@@ -22,10 +22,10 @@ from ptxgen.sim.api import (
     Load,
     Op,
     Store,
-    carriers,
     flow_of,
 )
 from ptxgen.verify.report.findings import OrderFault, place_of
+from ptxgen.verify.values.data_sources import slot_sources
 from ptxgen.verify.values.selections import flag_tested
 from ptxgen.verify.values.tracker import arms_of, computed_from, data_slots, data_values, pointer_roots
 from ptxgen.verify.values.undefined import Undefined
@@ -148,7 +148,7 @@ class Excused:
         """Whether one of the equal stores gets its value from memory that this could have written."""
         roots = pointer_roots(flow)
         ours = (store for store in self._stores if store in flow.code)
-        needed = graph.reachable(_sources(flow), (slot for store in ours for slot in store.sources))
+        needed = graph.reachable(slot_sources(flow), (slot for store in ours for slot in store.sources))
         loads = (op for op in flow.code if isinstance(op, Load) and not needed.isdisjoint(op.writes))
         written = roots[write.pointer.base]
         return any(written & (read := roots[op.pointer.base]) or written == read for op in loads)
@@ -176,7 +176,7 @@ def _is_equality(op: Op) -> bool:
 
 def _tests_own_bit(flow: Flow, test: Op) -> bool:
     """Whether it is like `mask >> lane & 1`, where no small number sets the bit of every thread."""
-    operands = {*test.reads, *(source for slot in test.reads for source in _sources(flow)[slot])}
+    operands = {*test.reads, *(source for slot in test.reads for source in slot_sources(flow)[slot])}
     shifts = (op for op in flow.code if isinstance(op, Compute) and op.opcode in ("shl", "shr", "bfe"))
     return any(op.writes[0] in operands and flow.slots[op.reads[1]].kind != "constant" for op in shifts)
 
@@ -210,8 +210,8 @@ def _tests(flow: Flow, slots: Iterable[int]) -> list[Op]:
     """The nearest comparisons of data that these slots are computed from."""
     tests, data = _comparisons(flow), data_slots(flow)
     found = {*slots}
-    below = graph.reachable(_sources(flow), found, lambda slot: slot not in tests)
-    found.update(source for slot in below for source in _sources(flow)[slot])
+    below = graph.reachable(slot_sources(flow), found, lambda slot: slot not in tests)
+    found.update(source for slot in below for source in slot_sources(flow)[slot])
     return [tests[slot] for slot in sorted(found) if slot in tests and data >> slot & 1]
 
 
@@ -219,42 +219,6 @@ def _tests(flow: Flow, slots: Iterable[int]) -> list[Op]:
 def _comparisons(flow: Flow) -> dict[int, Op]:
     tests = (op for op in flow.code if isinstance(op, Compute) and op.opcode in ("setp", "testp"))
     return {op.writes[0]: op for op in tests if not flag_tested(flow, op)}
-
-
-@functools.lru_cache(maxsize=16)
-def _sources(flow: Flow) -> list[list[int]]:
-    """For each slot, the registers that it is computed from."""
-    sources: list[list[int]] = [[] for _ in flow.slots]
-    for op in (op for op in flow.code if not isinstance(op, Access)):
-        for slot in op.writes:
-            sources[slot] += op.reads
-    return sources
-
-
-class Inputs:
-    """Finds where a grid's data comes from. `flows` has the operations that have read what each one wrote."""
-
-    def __init__(self, grid: Grid, flows: Mapping[Op, set[Op]]) -> None:
-        self._grid, flow = grid, flow_of(grid.program)
-        self._sources, code = [*map(list, _sources(flow))], set(flow.code)
-        self._pointers = graph.reverse(carriers(flow.code, flow.slots))
-        # For each load, the addresses that it reads, itself or through an asynchronous copy.
-        self._loads = {op: [op.pointer.base] for op in flow.code if isinstance(op, Load)}
-        for writer in code & flows.keys():
-            for load in self._loads.keys() & flows[writer]:
-                if isinstance(writer, Store):
-                    for slot in load.writes:
-                        self._sources[slot] += writer.sources
-                elif not isinstance(writer, Access):
-                    self._loads[load] += writer.controls
-
-    def of(self, op: Op) -> Iterator[tuple[int, int]]:
-        """An address in each buffer that the operands may come from, with the size of an element there."""
-        needed, grid = graph.reachable(self._sources, op.reads), self._grid
-        for load in (load for load in self._loads if not needed.isdisjoint(load.writes)):
-            for slot in graph.reachable(self._pointers, self._loads[load]):
-                if grid.program.slots[slot].kind in ("parameter", "global"):
-                    yield int(grid.registers[slot][0]), load.word
 
 
 def candidates(condition: Condition, size: int) -> Iterator[Array]:
