@@ -21,6 +21,7 @@ from ptxgen.verify.explore.residency import capacity
 from ptxgen.verify.explore.schedules import Schedule, ranked, shuffled, targeted
 from ptxgen.verify.explore.sleep_sets import Choices
 from ptxgen.verify.memory.footprints import RECORDING
+from ptxgen.verify.report.assumptions import NO_LOAD_BUFFERING
 from ptxgen.verify.runner import Runner
 from ptxgen.verify.runs import Run
 from ptxgen.verify.spin.expiry import has_timeout
@@ -33,7 +34,6 @@ _MAX_CONTENDED_ACCESSES = 600
 # by the options that one run had, or by the progress made with a tenth of the budget.
 _HOPELESS_BREADTH, _HOPELESS_PACE = 10, 1.5
 _SAMPLES = 8
-_NO_LOAD_BUFFERING = "no read of a contended word sees a write that its own thread's later accesses lead to"
 _RESIDENT = "all blocks are resident at once, as a cooperative launch guarantees"
 _STARTED_IN_ORDER = "blocks start in the order of their index, and as many are resident as fit"
 _HANGS = ("deadlock", "missed-value")
@@ -188,7 +188,7 @@ class Search:
             obstacle, script = obstacle or _obstacle(run), run.choices.next_script()
             telling[run.assumptions, run.remarks, run.blocks_wait] = run
         if not obstacle and all(dependence.locations for dependence, _ in first.dependences):
-            raise _Decided(self._verified(list(telling.values()), _NO_LOAD_BUFFERING), run)
+            raise _Decided(self._verified(list(telling.values()), NO_LOAD_BUFFERING), run)
         return obstacle
 
     def _is_hopeless(self, runs: int, choices: Choices) -> bool:

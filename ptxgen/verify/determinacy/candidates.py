@@ -59,6 +59,10 @@ class Candidates:
         leaders = leaders if can_share else np.arange(len(iteration.lanes))
         return candidates[np.argsort(candidates["read"], kind="stable")], unlisted, leaders
 
+    def following(self, writes: Array) -> Array:
+        """The next row of each chain, or after its last one a row of depth 0."""
+        return np.asarray(self._in_order[self._places[writes] + 1])
+
     def _in_one_order(self, reads: Array, executed: Array) -> Array:
         first, last = self._places[reads["oldest"]], self._places[reads["newest"]]
         moving = np.arange(len(reads))

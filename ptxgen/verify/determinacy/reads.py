@@ -13,6 +13,8 @@ from ptxgen.verify.determinacy.sequences import sequences
 from ptxgen.verify.determinacy.split_loads import has_split_load, is_wide_load
 from ptxgen.verify.order.access_kinds import Kind
 from ptxgen.verify.order.vector_clocks import TIME, actor_of
+from ptxgen.verify.order.write_history import EXECUTED
+from ptxgen.verify.report.assumptions import NO_LOAD_BUFFERING
 from ptxgen.verify.report.explanations import Conflict
 from ptxgen.verify.report.findings import OrderFault, ScheduleDependence
 from ptxgen.verify.spin.alike import used_part
@@ -23,6 +25,7 @@ from ptxgen.verify.spin.polls import Polls
 from ptxgen.verify.spin.remembering import remembers
 from ptxgen.verify.spin.separate_words import tests_words_separately
 from ptxgen.verify.spin.strong_writes import MAY_SUCCEED
+from ptxgen.verify.spin.way_out import timeouts_of
 
 _FEW_COMBINATIONS, _MAX_COMBINATIONS = 32, 1024
 _OTHER_DATA = np.uint64(1 << 32 | 1)  # changes each word
@@ -61,6 +64,7 @@ class ReadReview:
         else:
             self._note_values()
             self._note_winners()
+            self._note_buffering()
         self._check_acquired()
         stale = np.flatnonzero(self.differs & self.found["outdated"] & ~self.rejected & ~self.retried)
         return self._stale_read(int(stale[0])) if len(stale) else self._split_load()
@@ -85,6 +89,17 @@ class ReadReview:
                 ours = self.reads["column"] == column
                 self.differs |= ours & self.is_other & isinstance(op, Load)
                 self._depends(VARIES, ours & varies, {op.pc + 1: bits(slots)})
+
+    def _note_buffering(self) -> None:
+        """The next write is no candidate if it executes after the load. But only a release makes that so."""
+        iteration, machine = self.iteration, self.history.ordering.machine
+        op, reads = iteration.columns[0].op, iteration.reads
+        if not (iteration.is_aside or iteration.is_failed_cas) and self.flow.polls(op):
+            following = self.rows[self.candidates.following(reads["newest"])]
+            is_barred = self.history.clocks.knows(following["own"][:, EXECUTED], reads["stamp"])
+            is_barred &= (following["depth"] > 0) & (actor_of(following["stamp"]) != actor_of(reads["stamp"]))
+            if (is_barred & ~self.history.clocks.knows(following["view"], reads["stamp"])).any():
+                machine.assumptions[NO_LOAD_BUFFERING] = None
 
     def _note_winners(self) -> None:
         """If a failed `cas` could have succeeded, the word may end up with its value, and not with another's.
@@ -116,9 +131,27 @@ class ReadReview:
             self.rejected[at], self.differs[at] = outcomes.rejected, outcomes.differs
             self.retried[at] = outcomes.retried
             if can_time_out(self.iteration):
-                self._depends(GIVES_UP, self.rejected & ~np.isin(self.reads["row"], self.iteration.gave_up))
+                self._depends(GIVES_UP, self.rejected & ~self._gave_up())
             self._depends(_OVERWRITTEN, self.rejected & self.found["later"])
             self._note_outcomes(outcomes, at)
+
+    def _gave_up(self) -> Array:
+        """The candidates for which a time-out that the run has tried stands.
+
+        It tried them with one older write at a time. That is all there is, or else the values must not count.
+        """
+        iteration, rows = self.iteration, self.reads["row"]
+        assert iteration.region
+        if not any(op.loop.uses_values for op in timeouts_of(iteration.region)):
+            return np.isin(rows, iteration.gave_up)
+        words = np.unique(
+            [rows[self.is_other], iteration.keys[rows, self.reads["column"]][self.is_other]], axis=1
+        )
+        counts = np.bincount(
+            rows[self.is_other] if remembers(iteration.region) else words[0], minlength=len(iteration.lanes)
+        )
+        names = iteration.names(rows, self.reads["column"], self.found["value"])
+        return np.asarray(np.isin(names, iteration.gave_up_on) & (counts[rows] < 2))
 
     def _replay_combinations(self) -> None:
         """Changing several words at once must give what changing them one by one predicts."""

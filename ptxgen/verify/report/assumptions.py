@@ -10,6 +10,7 @@ from ptxgen.sim.events import Proxy
 from ptxgen.verify.report.findings import ScheduleDependence
 
 TRAPS_IN_TIME = "a wait that will end does so before its time-out traps"
+NO_LOAD_BUFFERING = "no relaxed read sees a write that its own thread's later accesses lead to"
 _EARLY_READS = "the previous kernel does not write what is read before `griddepcontrol.wait`"
 _EARLY_WRITES = "the previous kernel does not use what is written before `griddepcontrol.wait`"
 

@@ -42,7 +42,8 @@ class CasLoop:
 
     def is_harmless(self, branch: Op, source: Op) -> bool:
         """Whether a thread runs the `cas` at least once, however a value from `source` sends the branch."""
-        return not self.can_quit or branch.pc not in self.untried or source is self.cas
+        is_first_look = isinstance(source, Load) and source.pointer == self.cas.pointer
+        return not self.can_quit or source is self.cas or (is_first_look and branch.pc not in self.untried)
 
 
 @functools.lru_cache(maxsize=16)

@@ -46,12 +46,14 @@ class Expiring(Compute):
         operands, (stage, first, told, *moving) = list(values[:count]), values[count:]
         now = operands[at]
         first = np.where(stage == _UNUSED, now, first)
-        stage = np.minimum(stage + ((stage != _USED) | (now != first)), _LATE)
+        # An operand such as `n >> 20` hides that its timer moves.
+        has_moved = (now != first) | bool(self.test.exits and not self.test.step)
+        stage = np.minimum(stage + ((stage != _USED) | has_moved), _LATE)
         is_due, waiting = (stage >= self._due) | (told == AT_ONCE), np.where(told == NEVER, first, now)
         operands[at] = (
             first
             if self.holds_back
-            else np.where(is_due & (told != NEVER), self._limit(operands, first), waiting)
+            else np.where(is_due & (told != NEVER), self._limit(operands, first, stage), waiting)
         )
         skipped = (operands[at] - now).view(f"i{now.itemsize}")
         moved = (timer + skipped.astype(timer.dtype) for timer in moving)
@@ -60,11 +62,11 @@ class Expiring(Compute):
     def has_expired(self, stages: Array) -> bool:
         return bool(self.test.exits and not self.holds_back and (stages >= self._due).all())
 
-    def _limit(self, operands: list[Array], first: Array) -> Array:
+    def _limit(self, operands: list[Array], first: Array, stage: Array) -> Array:
         """The timer's value at which the test turns, if it can."""
         limit = operands[1 - self.test.operand]
-        if self.test.is_equality:
-            return limit
+        if self.test.is_equality:  # a periodic check that was made at once is left out only once
+            return np.asarray(limit + ((first == limit) & ((stage == _MOVED) | bool(self.test.exits))))
 
         def outcome(value: Array) -> Array:
             pair = (limit, value) if self.test.operand else (value, limit)
@@ -117,6 +119,9 @@ def _deadline_traps(flow: Flow) -> Iterator[Branch]:
     for op in flow.code:
         is_timed = timed.get(op.pc, 0) & ~loaded.get(op.pc, 0) & flow.reads[op.pc]
         if isinstance(op, Branch) and op.in_wait_loop and flow.guards_trap(op.pc) and is_timed:
+            makers = (maker for maker in flow.code if flow.writes[maker.pc] & flow.reads[op.pc])
+            if any(flow.slots[slot].dtype.kind == "b" for maker in makers for slot in maker.reads):
+                continue  # it has another condition too
             guard = copy.copy(op)
             guard.targets = flow.trap_free[op.pc][:1] * len(op.targets)
             yield guard

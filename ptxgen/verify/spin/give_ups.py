@@ -75,6 +75,9 @@ class GiveUps:
         next_events = stamp(threads, self.ordering.now + 1)
         if times_out:
             iteration.gave_up = np.unique(rows)
+            iteration.gave_up_on = iteration.names(
+                rows, alternatives.columns[failing], alternatives.values[failing]
+            )
             way_out = self._way_out(iteration, ways, values_of_ways)
             if times_out := not way_out.only_traps:
                 self._stretches.append(np.array([self._since[threads], self._known(threads)]))

@@ -1,5 +1,6 @@
 """Records the iteration in which a poll succeeded, so that it can be replayed with other values."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from ptxgen.arrays import expand, groups
 from ptxgen.backend import Array
 from ptxgen.bitsets import members
 from ptxgen.sim.api import Access, Atomic, Fence, Grid, Load, Op, Registers, Test
-from ptxgen.verify.spin.expiry import hidden_slots, judged_counts
+from ptxgen.verify.spin.expiry import expiring_tests, hidden_slots, judged_counts
 from ptxgen.verify.spin.regions import Region
 from ptxgen.verify.spin.replay import SPINS, Replay, Scratch, Step, location_of, mix
 from ptxgen.verify.spin.side_reads import SideReads
@@ -67,6 +68,7 @@ class Iteration:
     updates: bool = False  # it ends with an atomic that changes the word
     is_aside: bool = False  # it is one of another iteration's side reads
     gave_up: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    gave_up_on: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # see `names`
 
     def __post_init__(self) -> None:
         self.columns = [step for step in self.steps if step.keys is not None]
@@ -83,6 +85,11 @@ class Iteration:
     @property
     def nbytes(self) -> int:
         return self.reads.nbytes + 4 * self.values.nbytes + sum(r.nbytes for r in self.registers.values())
+
+    @staticmethod
+    def names(rows: Array, columns: Array, values: Array) -> Array:
+        """A hash for each variant in which one read finds something else."""
+        return functools.reduce(mix, (rows + 1, columns, *values.T), np.zeros(len(rows), np.uint64))
 
     def replacing(self, rows: Array, columns: Array, values: Array) -> Array:
         """The values of variants, in each of which one read finds something else."""
@@ -184,7 +191,9 @@ class VariantReplay(Replay):
         for op, looked in self._lookers.items():
             (inside if op.in_wait_loop else outside)[looked > 0] += 1
         is_plain_spin = (self.rejected | self.hit_limit) & (np.maximum(inside, outside) < 2)
-        points: Array = np.clip(self._looks - 1, 0, inside + outside) * ~is_plain_spin
+        # A periodic check can change the path of each of the first few iterations.
+        rounds = 4 if any(not op.test.exits for op in expiring_tests(self.region.flow)) else 1
+        points: Array = np.clip(self._looks - 1, 0, rounds * (inside + outside)) * ~is_plain_spin
         return points[self.variants]
 
     def _retried(self) -> Array:

@@ -58,6 +58,7 @@ class TimedLoop:
     has_one_way_out: bool
     counts: dict[int, int]
     verdict: Op | None
+    uses_values: bool  # what follows a time-out can depend on what the failed iterations have read
 
 
 def is_private(op: Op) -> bool:
@@ -111,7 +112,9 @@ class _Loop:
             return None
         timeouts, counts = [test for test in tests if test.exits], self._counts()
         is_one, is_exact = self._has_one_way_out(timeouts, shared), self._is_exact(timeouts, shared)
-        return TimedLoop(self.pcs, tests, is_exact, is_one, counts, self._verdict(timeouts, counts))
+        held = functools.reduce(or_, judged.values(), 0)
+        uses = any(len(t.exits) > 1 or any(flow.needed[end] & held for end in t.exits) for t in timeouts)
+        return TimedLoop(self.pcs, tests, is_exact, is_one, counts, self._verdict(timeouts, counts), uses)
 
     def _test(self, op: Op, operand: int, is_equality: bool, polled: dict[int, int]) -> TimerTest:
         assert isinstance(op, Compute)

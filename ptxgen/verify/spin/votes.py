@@ -95,7 +95,11 @@ class _GoingRound(Replay):
         """The registers that going round changes, or None if it does more."""
         self.run()
         flow, half, changed = self.region.flow, len(self.lanes) // 2, dict[int, int]()
-        if (self.stops[:half] != self.stops[half:]).any() or (self.stops == SPINS).any():
+        if (
+            (self.stops[:half] != self.stops[half:]).any()
+            or (self.stops == SPINS).any()
+            or not self._has_passed.all()
+        ):
             return None
         for pc, rows in groups(self.stops[:half]):
             for slot in members(flow.needed[pc] & self.region.written & ~hidden_slots(flow)):

@@ -78,3 +78,12 @@ def test_the_verdict(name):
 def test_a_spin_that_stores_needs_its_peer_to_be_resident():
     body = "if (b) { RELEASE(f, 1); return; } uint32_t v; do *out = v = ACQUIRE(f); while (!v);"
     assert any("resident" in fact for fact in verify(body).verification.assumptions)
+
+
+@pytest.mark.parametrize(
+    ("signal", "wait", "verdict"), [("SET", "RELAXED", "unknown"), ("RELEASE", "ACQUIRE", "verified")]
+)
+def test_only_a_release_keeps_a_load_from_seeing_the_reply(signal, wait, verdict):
+    body = f"""if (t == 0) {{ const uint32_t v = RELAXED(x); {signal}(f, 1); out[v * 9999] = 1; }}
+        if (t == 32) {{ while (!{wait}(f)) {{}} SET(x, 1); }}"""
+    assert verify(body, 1, 64, strict=True).verification.verdict == verdict

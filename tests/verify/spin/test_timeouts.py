@@ -122,6 +122,30 @@ CASES = {
     "... though the poll cannot fail": (1, 1, "out-of-bounds|unknown", f"SET(f, 1); {ON_PASS.format(9999)}"),
     "two time-outs": (2, 1, "verified", f"{SEND} {TWO.format('out[2]')} *out = *x;"),
     "the second races": (2, 1, "data-race|unknown", f"{SEND} {TWO.format('*x')} *out = *x;"),
+    "a high bit of the count ends it": (2, 1, "data-race", f"""
+        {SEND} {ROLLED} for (int n = 1; !ACQUIRE(f); n++) {{
+          if (n % 64 == 0 && RELAXED(f + 1)) return;
+          if (n >> 20) break;
+        }}
+        *out = *x;"""),
+    "only every eighth read acquires": (2, 1, "data-race", f"""
+        {SEND} {ROLLED} for (uint32_t n = 0; !(n % 8 ? RELAXED(f) : ACQUIRE(f)); n++) {{}} *out = *x;"""),
+    "it gives up on a sum that the run lacks": (4, 1, "out-of-bounds", f"""
+        if (b < 3) {{ atomicAdd(f, 1u << b); return; }}
+        {ROLLED} for (uint32_t v, n = 0; (v = RELAXED(f)) != 7;)
+          if (++n > 9999) {{ out[(v == 4) * 9999] = 1; return; }}"""),
+    "it gives up with two words unset": (2, 1, "out-of-bounds", f"""
+        if (b == 0) {{ RELEASE(f, 1); RELEASE(f + 1, 1); return; }}
+        {ROLLED} for (int n = 0;;) {{
+          const uint32_t p = ACQUIRE(f), q = ACQUIRE(f + 1);
+          if (p & q) break;
+          if (++n > 9999) {{ out[(!p & !q) * 9999] = 1; return; }}
+        }}"""),
+    "a deadline shares its trap with an assertion": (2, 2, "trap", f"""
+        if (b + t == 0) RELEASE(f, 1);
+        out[2 * b + t] = 1; __syncthreads(); if (b == 0) return;
+        for (const auto end = clock64() + 9999; !ACQUIRE(f);) if ((clock64() > end) | (t == 1)) __trap();
+        {wait("return;")}"""),
     "an error count": (2, 64, "verified", f"""
         {SEND} {wait("{ atomicAdd(f + 1, 1); return; }")} out[t] = x[t];"""),
     "a wait in each round": (2, 32, "verified", f"""

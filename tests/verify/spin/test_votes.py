@@ -26,6 +26,10 @@ def test_what_the_others_do(wait, meanwhile, expected):
     check(2, 2, expected, f"{SEND} {wait} {meanwhile} __syncwarp(); out[t + n * 9999] = *x;")
 
 
+def test_a_lane_that_leaves_whatever_the_vote():
+    check(2, 2, "deadlock", f"{SEND} while (!(__all_sync(3, t || ACQUIRE(f)) || t)) {{}} __syncwarp(3);")
+
+
 def test_a_warp_that_votes_only_once():
     check(
         2,
