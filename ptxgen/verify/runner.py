@@ -32,6 +32,7 @@ from ptxgen.verify.monitor import Enough, Monitor, Options
 from ptxgen.verify.order.recent import Forgotten
 from ptxgen.verify.report.findings import place_of
 from ptxgen.verify.runs import Run, conclude
+from ptxgen.verify.spin.cached_polls import without_cached_polls
 from ptxgen.verify.spin.expiry import with_short_waits
 from ptxgen.verify.spin.late_traps import is_timeout_trap
 
@@ -137,7 +138,7 @@ class Runner:
         monitor = Monitor(schedule, run.choices, hindsight, self._options, proof)
         machine = Machine(
             self.memory,
-            self._rewritten(patient=schedule.patient),
+            self._rewritten(schedule),
             self.budgets,
             observer=monitor,
             priorities=schedule.priorities,
@@ -170,8 +171,12 @@ class Runner:
         """From now on. See `determinacy.forgetting`."""
         self._options = replace(self._options, keeps_all=True)
 
-    def _rewritten(self, *, patient: bool) -> list[Loaded]:
-        return [replace(one, program=with_short_waits(one.program, patient=patient)) for one in self.launches]
+    def _rewritten(self, schedule: Schedule) -> list[Loaded]:
+        def rewrite(program: Program) -> Program:
+            program = without_cached_polls(program) if schedule.polls_again else program
+            return with_short_waits(program, patient=schedule.patient)
+
+        return [replace(one, program=rewrite(one.program)) for one in self.launches]
 
     def keep_result(self) -> Run | None:
         """Leave memory as the first run to finish did, and give that run."""

@@ -24,6 +24,7 @@ from ptxgen.verify.memory.footprints import RECORDING
 from ptxgen.verify.report.assumptions import NO_LOAD_BUFFERING
 from ptxgen.verify.runner import Runner
 from ptxgen.verify.runs import Run
+from ptxgen.verify.spin.cached_polls import without_cached_polls
 from ptxgen.verify.spin.expiry import has_timeout
 
 _TARGETED_DEPENDENCES = 3
@@ -59,6 +60,7 @@ class Search:
                 return self._verified([first]), first
             if any(has_voted_poll(flow_of(loaded.program)) for loaded in self._runner.launches):
                 self._try_unbounded_spins()
+            self._try_polling_again()
             if first.stop:
                 return Verification("unknown", reasons=(first.stop.reason,)), first
             if runs := (arguments := Arguments(self._runner)).prove(first):
@@ -130,6 +132,14 @@ class Search:
             raise self._confirm(run)
         if not (run.fault or run.stop or run.dependences):
             raise _Decided(self._verified([run]), run)
+
+    def _try_polling_again(self) -> None:
+        programs = [loaded.program for loaded in self._runner.launches]
+        if any(without_cached_polls(program) is not program for program in programs):
+            gives_up = any(map(has_timeout, programs))
+            run = self._runner.run(Schedule(polls_again=True, patient=gives_up, tries_giving_up=gives_up))
+            if not (run.fault or run.stop or run.dependences):
+                raise _Decided(self._verified([run]), run)
 
     def _try_all(self, schedules: Iterable[Schedule]) -> None:
         for schedule in schedules:

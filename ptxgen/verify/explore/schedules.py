@@ -24,6 +24,7 @@ class Schedule:
     sequential: bool = False  # each `fence.sc` synchronises with all that ran before it
     first_tests_fail: bool = False  # a thread's first test of an mbarrier fails unless it is bound to pass
     unbounded_spins: bool = False  # only its own value ends a poll, and no other thread's vote
+    polls_again: bool = False  # no poll is skipped on a value that an earlier one has read
     patient: bool = False  # no spin times out
     tries_giving_up: bool = False  # but what each would do then is checked too
 

@@ -19,6 +19,7 @@ from ptxgen.verify.order.write_history import scalar
 from ptxgen.verify.report.findings import ScheduleDependence
 from ptxgen.verify.spin import alike
 from ptxgen.verify.spin.alternatives import Acceptable, Alternatives
+from ptxgen.verify.spin.cached_polls import Rereads
 from ptxgen.verify.spin.early_try_wait import EarlyTryWaits
 from ptxgen.verify.spin.give_ups import GiveUps, can_time_out
 from ptxgen.verify.spin.iterations import Iteration, PriorAtomic
@@ -35,6 +36,7 @@ from ptxgen.verify.values.unwritten_registers import unset_at
 # How many replays in a row a lane may end by hitting the limit on iterations.
 _MAX_LIMIT_HITS = 32
 _PASSES_LATE = "the time can be up although this passes at once, and the thread then goes another way"
+_OUTDATED = "a value that lets this poll be skipped may be older than any that it could read now"
 _READS_EARLY = "while the poll still fails, this can read an older value than when it passes"
 
 
@@ -44,6 +46,8 @@ class Polls(StrongReads):
         self.mbarriers, self.dependences = mbarriers, mbarriers.dependences
         self.early_tests = {grid: EarlyTryWaits(grid, mbarriers) for grid in self.ordering.machine.grids}
         self.votes = Votes(self.dependences, self._read_aside)
+        code = [op for grid in self.ordering.machine.grids for op in grid.program.code]
+        self._rereads = Rereads(code, self.ordering.threads)
         self.give_ups: GiveUps | None = None
         self.can_fail: set[Op] = set()  # the operations of the polls that could have gone round
         self._unbounded_spins = unbounded_spins
@@ -237,6 +241,14 @@ class Polls(StrongReads):
             )
         if self.give_ups:
             self.give_ups.passed()
+
+    def _commit_read(
+        self, iteration: Iteration, column: int, acceptable: Acceptable | None, leaders: Array | None = None
+    ) -> Array:
+        reads, op = super()._commit_read(iteration, column, acceptable, leaders), iteration.columns[column].op
+        if self._rereads.is_outdated(op, self.history.rows, reads):
+            self.dependences.add(ScheduleDependence(op, _OUTDATED))
+        return reads
 
     def _read_aside(self, grid: Grid, lanes: Array, step: Step) -> None:
         if step.op.polls:
