@@ -141,6 +141,14 @@ class Flow(RegisterFlow):
     def guards_trap(self, pc: int) -> bool:
         return pc not in self.must_trap and not self.must_trap.isdisjoint(self.successors[pc])
 
+    def joins_conditions(self, pc: int) -> bool:
+        """Whether a branch tests several things at once, as a time-out and an assertion."""
+        makers = (op for op in self.code if self.writes[op.pc] & self.reads[pc])
+        return any(
+            sum(self.slots[s].dtype.kind == "b" for s in op.reads) > op.text.startswith("not.")
+            for op in makers
+        )
+
     @cached_property
     def trap_free(self) -> list[list[int]]:
         """The control-flow graph without the edges that lead only to a trap."""

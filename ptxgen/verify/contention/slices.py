@@ -66,8 +66,8 @@ def _is_root(flow: Flow, op: Op) -> bool:
     if not op.in_wait_loop:
         return not (any(isinstance(o, Clock) for o in body) and all(o.thread_local for o in body))
     changing = carried(flow, op.pc)
-    if flow.guards_trap(op.pc) and not changing & flow.reads[op.pc]:
-        return True  # it is the same on every pass, and so no time-out
+    if flow.guards_trap(op.pc) and (not changing & flow.reads[op.pc] or flow.joins_conditions(op.pc)):
+        return True  # it is the same on every pass, or is more than a time-out
     polled = flow.taint((other.pc + 1, flow.writes[other.pc]) for other in flow.code if other.polls)
     moves = any(changing & bits(other.controls) for other in body)
     return moves or bool(polled.get(op.pc, 0) & flow.reads[op.pc])

@@ -118,10 +118,8 @@ def _deadline_traps(flow: Flow) -> Iterator[Branch]:
     )
     for op in flow.code:
         is_timed = timed.get(op.pc, 0) & ~loaded.get(op.pc, 0) & flow.reads[op.pc]
-        if isinstance(op, Branch) and op.in_wait_loop and flow.guards_trap(op.pc) and is_timed:
-            makers = (maker for maker in flow.code if flow.writes[maker.pc] & flow.reads[op.pc])
-            if any(flow.slots[slot].dtype.kind == "b" for maker in makers for slot in maker.reads):
-                continue  # it has another condition too
+        is_guard = op.in_wait_loop and flow.guards_trap(op.pc)
+        if isinstance(op, Branch) and is_guard and is_timed and not flow.joins_conditions(op.pc):
             guard = copy.copy(op)
             guard.targets = flow.trap_free[op.pc][:1] * len(op.targets)
             yield guard

@@ -59,7 +59,7 @@ class GiveUps:
     def try_out(self, iteration: Iteration, alternatives: Alternatives) -> None:
         """The poll is about to pass."""
         times_out = can_time_out(iteration)
-        if not (times_out or iteration.side_reads.keys):
+        if not (iteration.columns and (times_out or iteration.side_reads.keys)):
             return
         assert iteration.region
         failing, op = self._failing(alternatives), iteration.columns[0].op

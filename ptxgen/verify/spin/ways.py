@@ -57,7 +57,9 @@ def late_passes(iteration: Iteration, rows: Array, values: Array) -> Ways:
 
 def can_be_late(iteration: Iteration) -> bool:
     """Whether the clock can turn a poll that has not failed, which no run of the hasty program shows."""
-    if not iteration.region or all(op.holds_back for op in timeouts_of(iteration.region)):
+    if not (iteration.region and iteration.columns) or all(
+        op.holds_back for op in timeouts_of(iteration.region)
+    ):
         return False
     return len(late_passes(iteration, NOWHERE, iteration.values[:0])[0]) > 0
 

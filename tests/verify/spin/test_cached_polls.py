@@ -14,7 +14,7 @@ RING = """uint64_t seen = {first};
       __syncthreads();
       if (t == 0) RELEASE(f + b, (uint32_t)step + 1);
     }}"""
-STREAM = """const uint32_t n = f[9] + 12;
+STREAM = """const uint32_t n = f[9] + {};
     if (b == 0) {{ for (uint32_t i = 0; i < n; i++) {{ x[i] = 1; RELEASE(f, i + 1); }} return; }}
     uint32_t seen = {};
     _Pragma("unroll 1") for (uint32_t i = 0; i < n; i++) {{ {} *out += x[i]; }}"""
@@ -34,19 +34,19 @@ def test_a_ring(first, slots, expected):
 
 @pytest.mark.parametrize(("first", "wait"), [("ACQUIRE(f)", WAIT), (0, ABORTING)])
 def test_a_stream(first, wait):
-    check(2, 1, "verified", STREAM.format(first, wait))
+    check(2, 1, "verified", STREAM.format(12, first, wait))
 
 
 @pytest.mark.parametrize(
     "wait",
     [
-        "if (seen != i + 5) while (seen <= i) seen = ACQUIRE(f); else x[11] = 2;",
-        "if (seen + (i == 7) <= i) do seen = ACQUIRE(f); while (seen <= i);",
+        "if (seen != i + 2) while (seen <= i) seen = ACQUIRE(f); else x[3] = 2;",
+        "if (seen + (i == 3) <= i) do seen = ACQUIRE(f); while (seen <= i);",
         "while (seen + i < 13) seen = ACQUIRE(f) + 12 - 2 * i;",
     ],
 )
 def test_a_skip_that_is_not_the_same_as_reading_again(wait):
-    assert verify(STREAM.format(0, wait), budgets=Budgets(steps=2000)).verification.verdict != "verified"
+    assert verify(STREAM.format(4, 0, wait), budgets=Budgets(steps=2000)).verification.verdict != "verified"
 
 
 def test_a_value_that_is_kept_while_the_word_is_reset():

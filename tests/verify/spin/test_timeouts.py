@@ -130,10 +130,10 @@ CASES = {
         *out = *x;"""),
     "only every eighth read acquires": (2, 1, "data-race", f"""
         {SEND} {ROLLED} for (uint32_t n = 0; !(n % 8 ? RELAXED(f) : ACQUIRE(f)); n++) {{}} *out = *x;"""),
-    "it gives up on a sum that the run lacks": (4, 1, "out-of-bounds", f"""
-        if (b < 3) {{ atomicAdd(f, 1u << b); return; }}
-        {ROLLED} for (uint32_t v, n = 0; (v = RELAXED(f)) != 7;)
-          if (++n > 9999) {{ out[(v == 4) * 9999] = 1; return; }}"""),
+    "it gives up on a sum that the run lacks": (3, 1, "out-of-bounds", f"""
+        if (b < 2) {{ atomicAdd(f, 1u << b); return; }}
+        {ROLLED} for (uint32_t v, n = 0; (v = RELAXED(f)) != 3;)
+          if (++n > 9999) {{ out[(v == 2) * 9999] = 1; return; }}"""),
     "it gives up with two words unset": (2, 1, "out-of-bounds", f"""
         if (b == 0) {{ RELEASE(f, 1); RELEASE(f + 1, 1); return; }}
         {ROLLED} for (int n = 0;;) {{
@@ -146,6 +146,8 @@ CASES = {
         out[2 * b + t] = 1; __syncthreads(); if (b == 0) return;
         for (const auto end = clock64() + 9999; !ACQUIRE(f);) if ((clock64() > end) | (t == 1)) __trap();
         {wait("return;")}"""),
+    "the last to arrive skips the wait": (1, 1, "verified", f"""
+        if (atomicAdd(f + 1, 1)) {wait("return;")} *out = 1;"""),
     "an error count": (2, 64, "verified", f"""
         {SEND} {wait("{ atomicAdd(f + 1, 1); return; }")} out[t] = x[t];"""),
     "a wait in each round": (2, 32, "verified", f"""
