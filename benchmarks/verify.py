@@ -54,6 +54,11 @@ def counter_case(kernel: str, blocks: int) -> list[str]:
     ]
 
 
+def flag_ring_case(rounds: int) -> list[str]:
+    launch = ["--grid=132", "--block=32", "--arg=buffer:33792", "--arg=buffer:1056", f"--arg={rounds}"]
+    return [str(HERE / "sizes.cu"), "--kernel=flag_ring", *launch]
+
+
 CASES = {
     "cp.async pipeline": kernel_case("copy_stages", 0),
     "the same, wrong group count": kernel_case("copy_stages", 1),
@@ -63,6 +68,7 @@ CASES = {
     "with <cuda/barrier>": kernel_case("library_barrier", 0),
     "with cooperative groups": kernel_case("groups", 0),
     **{f"384-thread ring, {tiles} tiles": ring_case(tiles) for tiles in (32, 320, 3200)},
+    **{f"flag ring, {rounds} rounds": flag_ring_case(rounds) for rounds in (300, 3000)},
     **{f"tiled matmul, {size} cubed": matmul_case(size) for size in (256, 512)},
     **{f"sum into a counter, {blocks} blocks": counter_case("reduce", blocks) for blocks in (200, 2000)},
     **{f"grid barrier, {blocks} blocks": counter_case("grid_barrier", blocks) for blocks in (200, 2000)},
@@ -109,7 +115,7 @@ def main() -> None:
         if verdicts[0] == "verified":
             simulating = statistics.median(measure(words, SIMULATE)[2] for _ in range(REPEATS))
             line += f"  {cpu / simulating:4.1f} times the CPU of simulating"
-        if match := re.fullmatch(r"(.*), (\d+) (?:blocks|tiles)", name):
+        if match := re.fullmatch(r"(.*), (\d+) (?:blocks|tiles|rounds)", name):
             if last := sizes.get(match[1]):
                 line += f"; {int(match[2]) // last[0]} times the size: {cpu / last[1]:.1f} times the CPU"
                 line += f", {memory / last[2]:.1f} times the memory"

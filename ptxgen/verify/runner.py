@@ -94,12 +94,15 @@ class Runner:
     def tightest_budget(self) -> str:
         return "schedules" if self.affordable == self.budgets.schedules else "steps"
 
-    def run(self, schedule: Schedule, proof: Proof | None = None) -> Run:
+    def run(self, schedule: Schedule, proof: Proof | None = None, *, may_defer: bool = False) -> Run:
+        """With `may_defer`, a run whose fault is no witness is not repeated in search of further faults."""
         self.count, self.total = self.count + 1, self.total + 1
         hindsight = Hindsight()
         options, work = self._options, self.work
         run = self._run_once(schedule, hindsight, proof)
-        while hindsight.is_new or options is not self._options:
+        is_doubtful = run.fault and not run.is_witness and run.dependences and options is self._options
+        run.is_deferred = bool(may_defer and is_doubtful and hindsight.is_new)
+        while not run.is_deferred and (hindsight.is_new or options is not self._options):
             if options is not self._options:  # to keep all records
                 options, self.work, hindsight = self._options, work, Hindsight()
             again = self._run_once(schedule, hindsight, proof)

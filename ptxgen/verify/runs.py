@@ -47,6 +47,7 @@ class Run:
     others: Sequence[Fault] = ()
     waived: Sequence[Fault] = ()
     is_witness: bool = False
+    is_deferred: bool = False  # to repeat it may show more faults
     stop: Undecided | None = None
     dependences: list[tuple[ScheduleDependence, Note]] = field(default_factory=list)
     flows: Readers = field(default_factory=dict)

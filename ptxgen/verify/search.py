@@ -55,7 +55,7 @@ class Search:
         try:
             if any(has_timeout(loaded.program) for loaded in self._runner.launches):
                 self._try_without_timeouts()
-            first = self._try(Schedule())
+            first = self._try(Schedule(), may_defer=True)
             if not (first.stop or first.dependences):
                 return self._verified([first]), first
             if any(has_voted_poll(flow_of(loaded.program)) for loaded in self._runner.launches):
@@ -67,6 +67,8 @@ class Search:
                 if footprints := RECORDING.get(self._runner.memory):
                     footprints.is_partial = True
                 return self._verified(runs), runs[-1]
+            if first.is_deferred:
+                first = self._try(Schedule())
             for dependence, _ in first.dependences[:_TARGETED_DEPENDENCES]:
                 self._try_all(map(Schedule, targeted(len(self._blocks), dependence)))
             if any(isinstance(dependence.op, Test) for dependence, _ in first.dependences):
@@ -108,9 +110,9 @@ class Search:
             raise _Decided(Verification("unknown", reasons=(reason,)), run)
         return (_STARTED_IN_ORDER,)
 
-    def _try(self, schedule: Schedule) -> Run:
+    def _try(self, schedule: Schedule, *, may_defer: bool = False) -> Run:
         """Ends the search if the run is a witness."""
-        run = self._runner.run(schedule)
+        run = self._runner.run(schedule, may_defer=may_defer)
         if run.is_witness:
             raise self._confirm(run)
         return run
