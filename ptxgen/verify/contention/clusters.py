@@ -67,7 +67,7 @@ class RemoteUses:
             raise Unproved("a cluster can come here with no barrier since its contended read", op)
         if len(visits := self._unchecked(worlds, rows[state["uses_remote"] != 0], self._outlives)):
             blocks = np.arange(self.shape.lanes) // self.shape.stride
-            at_exit = ordering.clocks.gather_teams(blocks, ordering.executed)
+            at_exit = ordering.clocks.gather_teams(blocks, ordering.happened)
             ends = stamp(visits["lane"], visits["left"])[:, None]
             if not ordering.clocks.knows(at_exit[self._cluster_of(visits)], ends).all():
                 raise Unproved("after this, a block may exit while another uses its shared memory", op)

@@ -43,6 +43,8 @@ class Barriers:
         self.ordering, self.dependences = ordering, dependences
         self._named: dict[tuple[Grid, int], _Named] = {}
         self._clusters: dict[tuple[Grid, int], Phases] = defaultdict(lambda: Phases(ordering))
+        # What the arrivals of a cluster's open phase, and of its last one, have `flushed`.
+        self._flushed: dict[tuple[Grid, int], Array] = {}
         # The stamps of `setmaxnreg`, by a warp's first thread.
         self._resizes: dict[int, list[int]] = defaultdict(list)
 
@@ -130,12 +132,22 @@ class Barriers:
             phases = self._clusters[grid, cluster]
             phases.arrive(stamps[members], _CLUSTER if op.releases else range(0))
             phases.add_fenced(actor_of(stamps[members]), _CLUSTER)
+            if op.releases and (flushed := self.ordering.flushed[:, actor_of(stamps[members])]).any():
+                held = self._flushed.setdefault((grid, cluster), np.zeros((2, len(flushed)), np.int64))
+                held[0] = [
+                    self.ordering.clocks.gather(held[0, [n]], more)[0] for n, more in enumerate(flushed)
+                ]
 
     def cluster_complete(self, grid: Grid, lanes: Array) -> None:
-        phases = self._clusters[grid, int(grid.shape.cluster_number(lanes[:1])[0])]
+        phases = self._clusters[key := (grid, int(grid.shape.cluster_number(lanes[:1])[0]))]
+        if key in self._flushed:
+            self._flushed[key][1] = self._flushed[key][0]
         phases.complete(self.ordering.op_of(int(phases.open.arrivals[0][0])), cumulative=False)
 
     def cluster_wait(self, grid: Grid, op: Op, lanes: Array) -> None:
         self.ordering.last_poll[grid.first + lanes] = self.ordering.tick(op, grid.first + lanes)
         for cluster, members in groups(grid.shape.cluster_number(lanes)):
-            self._clusters[grid, cluster].pass_to(grid.first + lanes[members], Scope.CLUSTER)
+            self._clusters[grid, cluster].pass_to(threads := grid.first + lanes[members], Scope.CLUSTER)
+            if (held := self._flushed.get((grid, cluster))) is not None:
+                for known, flushed in zip(self.ordering.flushed, held[1, :, None], strict=True):
+                    known[threads] = self.ordering.clocks.join(known[threads], flushed)

@@ -51,8 +51,8 @@ SCHEDULER = (
 LAST_CLUSTER = (
     """s[8 + t] = t;
     cluster_sync();
-    if (rank == 0) x[b * 16 + t] = s[8 + t] + *peer(s + 8 + t, 1);
-    __syncthreads();
+    if (rank == {writer}) x[b / 2 * 32 + t] = s[8 + t] + *peer(s + 8 + t, 1 - rank);
+    {written};
     if (rank == 0 && t == 0) {{
       {release};
       const uint32_t is_last = atomicAdd(f, 1) == gridDim.x / 2 - 1;
@@ -67,7 +67,13 @@ LAST_CLUSTER = (
     __syncthreads();
     out[rank * 32 + t] = s[39 - t];
     {more};""",
-    {"release": "__threadfence()", "acquire": "__threadfence()", "more": ""},
+    {
+        "writer": 0,
+        "written": "__syncthreads()",
+        "release": "__threadfence()",
+        "acquire": "__threadfence()",
+        "more": "",
+    },
 )
 SHARED_LIST = (
     """if (t == 0) s[0] = 0;
@@ -100,6 +106,7 @@ LOCK = (
     },
 )
 CLUSTER_FENCE = LOCK[1]["fence"]
+GPU_FENCE = CLUSTER_FENCE.replace("cluster", "gpu")
 RELAXED_SYNC = 'asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory")'
 NOT_VERIFIED = "unknown|data-race|early-exit|early-access"
 
@@ -125,7 +132,17 @@ NOT_VERIFIED = "unknown|data-race|early-exit|early-access"
         (LAST_CLUSTER, {}, "verified"),
         (
             LAST_CLUSTER,
-            {"release": CLUSTER_FENCE, "acquire": CLUSTER_FENCE.replace("cluster", "gpu")},
+            {"writer": 1, "written": "__threadfence(); cluster_sync()", "release": ""},
+            "verified",
+        ),
+        (
+            LAST_CLUSTER,
+            {"writer": 1, "written": "cluster_sync()", "release": "", "acquire": GPU_FENCE},
+            "data-race",
+        ),
+        (
+            LAST_CLUSTER,
+            {"release": CLUSTER_FENCE, "acquire": GPU_FENCE},
             "data-race",
         ),
         (LAST_CLUSTER, {"acquire": CLUSTER_FENCE}, "data-race"),
@@ -135,6 +152,7 @@ NOT_VERIFIED = "unknown|data-race|early-exit|early-access"
         (SHARED_LIST, {"end": ""}, "early-exit"),
         (REMOTE_SLOTS, {}, "verified"),
         (REMOTE_SLOTS, {"end": ""}, NOT_VERIFIED),
+        (REMOTE_SLOTS, {"end": RELAXED_SYNC}, NOT_VERIFIED),
         (LOCK, {}, "verified"),
         (LOCK, {"lock": "s", "data": "(s + 1)", "fence": "__threadfence_block()"}, "verified"),
         (LOCK, {"lock": "f", "data": "x", "fence": "__threadfence()"}, "verified"),
