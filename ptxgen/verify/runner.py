@@ -134,7 +134,7 @@ class Runner:
         return (stop.reason, *stop.loops, *self._open, Note(tried))
 
     def _run_once(self, schedule: Schedule, hindsight: Hindsight, proof: Proof | None) -> Run:
-        if len(self.blocks) > _MANY_THREADS:
+        if self.steps and len(self.blocks) > _MANY_THREADS:
             gc.collect()  # the records of the last run refer to each other
         self._bytes[:] = self._initial
         run = Run(schedule, Choices(schedule.script, schedule.seed))

@@ -1,7 +1,6 @@
 """Turns what a contest's worlds did into the accesses that its threads can make, cell by cell."""
 
 import numpy as np
-from numpy.lib.recfunctions import repack_fields
 
 from ptxgen.arrays import distinct, expand, is_uniform
 from ptxgen.backend import Array
@@ -11,10 +10,6 @@ from ptxgen.verify.contention.contests import Unproved
 from ptxgen.verify.contention.exploration import Exploration
 from ptxgen.verify.contention.pairs import are_coherent, in_parts, pairs_with_a_write, race
 from ptxgen.verify.contention.tickets import Tickets
-
-# What the check within a team looks at.
-_IN_TEAM = ["location", "pc", "writes", "scope", "size", "party", "thread", "phase", "meetings"]
-_IN_TEAM += ["batch", "low", "high", "counter"]
 
 
 def in_cells(accesses: Array, granule: int) -> Array:
@@ -68,22 +63,16 @@ class Footprint:
 
     def _check_teams(self) -> None:
         """Only a barrier orders two lanes of a team. Worlds whose tickets overlap, but differ, never meet."""
-        locations, stride = self.accesses["location"], self.grid.shape.stride
-        accesses = repack_fields(self.accesses[_IN_TEAM]).compress(
-            np.isin(locations, locations[self.accesses["writes"]])
-        )
-        if not len(accesses):
+        count, stride = self.exploration.stepper.collectives.phases, self.grid.shape.stride
+        phases = _components(np.concatenate(self.exploration.merged), count)[self.accesses["phase"]]
+        cells = phases << 32 | self.accesses["location"]
+        if not len(at := np.flatnonzero(np.isin(cells, cells[self.accesses["writes"]], kind="sort"))):
             return
-        accesses["phase"] = _components(
-            np.concatenate(self.exploration.merged), self.exploration.stepper.collectives.phases
-        )[accesses["phase"]]
-        _, keys = distinct(accesses["location"], accesses["phase"].astype(np.int64))
+        accesses, keys = self.accesses.take(at), distinct(cells[at])[1]
         _, keys = distinct(
             keys, np.where(shared_tickets(accesses, keys)[0][keys] != 0, accesses["low"], -1).astype(np.int64)
         )
-        kept = distinct(keys, *(accesses[name] for name in ("party", "pc", "writes", "meetings", "counter")))[
-            0
-        ]
+        kept, _ = distinct(keys, *(accesses[n] for n in ("party", "pc", "writes", "meetings", "counter")))
         left, right = pairs_with_a_write(self.grid, accesses := accesses.take(kept), keys[kept])
         # What an inner ticket steers may be done by another lane than the rest of its party's work.
         makers = accesses["party"] * 2 + (accesses["thread"] < 0)

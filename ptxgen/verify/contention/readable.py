@@ -6,6 +6,7 @@ go beyond that: its first read of a further value would need a write that follow
 """
 
 from collections import defaultdict
+from functools import cached_property
 
 import numpy as np
 
@@ -40,9 +41,7 @@ class Readable:
 
     def __init__(self, trace: Trace) -> None:
         self.grid, self.history, self.clocks = trace.grid, trace.history, trace.ordering.clocks
-        writes, self._varying = trace.log.accesses(lambda entry: entry.batch.kind.writes), trace.varying
-        self._writes = writes.take(np.argsort(writes["location"], kind="stable"))
-        self._reach = np.maximum.accumulate(self._writes["location"] + self._writes["length"])
+        self._log, self._varying = trace.log, trace.varying
         self.rivals: dict[int, dict[bytes, set[int]]] = defaultdict(dict)
         self.asked: dict[int, Access] = {}
         self._tokens: dict[tuple[int, int], int] = {}
@@ -91,6 +90,15 @@ class Readable:
                 int(write["team"])
             )
         return self._size() > size
+
+    @cached_property
+    def _writes(self) -> Array:
+        writes = self._log.accesses(lambda entry: entry.batch.kind.writes)
+        return writes.take(np.argsort(writes["location"], kind="stable"))
+
+    @cached_property
+    def _reach(self) -> Array:
+        return np.maximum.accumulate(self._writes["location"] + self._writes["length"])
 
     def _size(self) -> int:
         return sum(len(teams) for values in self.rivals.values() for teams in values.values())

@@ -16,7 +16,7 @@ _RUN = np.dtype([("start", np.int64), ("count", np.int32), ("next", np.int32)])
 def refined(cells: Array, factor: int) -> Array:
     """Each cell split in `factor`. Untouched pages stay untouched."""
     finer = np.zeros(len(cells) * factor, cells.dtype)
-    used = np.flatnonzero(cells)
+    used = np.flatnonzero(cells != 0)
     finer.reshape(-1, factor)[used] = cells[used, None]
     return finer
 
