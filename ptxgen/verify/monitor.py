@@ -169,7 +169,7 @@ class Monitor:
         )
 
     def excused(self) -> Excused:
-        return Excused(self.machine.grids, self.undefined, self.judge.excused_stores, self.races.flows)
+        return Excused(self.machine, self.undefined, self.judge.excused_stores, self.races.flows)
 
     def observe(self, grid: Grid, op: Op, lanes: Array, event: events.Event) -> None:
         if self.recorder:

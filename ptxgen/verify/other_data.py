@@ -19,7 +19,7 @@ from ptxgen.diagnostics.verdict import Verification
 from ptxgen.sim.api import Allocation, Fault
 from ptxgen.verify.runner import Runner
 from ptxgen.verify.runs import Run
-from ptxgen.verify.values.conditions import Condition, candidates
+from ptxgen.verify.values.conditions import Condition, candidates, is_at_offset
 from ptxgen.verify.values.data_sources import Inputs
 
 _UNTRIED = (
@@ -64,7 +64,7 @@ def with_other_data(runner: Runner, verified: Verification, run: Run) -> tuple[V
             if not faults:
                 continue
             is_sure = not excused.may_be_ruled_out(faults[0], condition)
-            if not is_sure and phase is not None:
+            if not is_sure and phase is not None and is_at_offset(faults[0], condition):
                 # Offsets, such as the row pointers of a sparse matrix, must ascend, as no mixture does.
                 _, ascending = faults_with(elements, "ascending")
                 if ascending is not run and not (ascending.fault or ascending.stop):

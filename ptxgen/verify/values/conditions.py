@@ -13,6 +13,7 @@ from ptxgen.backend import Array
 from ptxgen.bitsets import bits
 from ptxgen.sim.api import (
     Access,
+    Atomic,
     Branch,
     Compute,
     Exchange,
@@ -20,6 +21,7 @@ from ptxgen.sim.api import (
     Flow,
     Grid,
     Load,
+    Machine,
     Op,
     Store,
     flow_of,
@@ -47,25 +49,39 @@ class Excused:
     """What a run has let pass: undefined values that it did not use, and `stores` that raced with equal ones.
 
     `flows` has the operations that have read what each one wrote. A load of shared memory that is not among
-    them was never reached, as when the compiler has made a branch of `test ? s[i] : 0`.
+    them was never reached, as when the compiler has made a branch of `test ? s[i] : 0`. Zeros can also keep
+    all threads from a store there, as in a sort, and so hide its race with a load.
     """
 
     def __init__(
-        self, grids: list[Grid], undefined: Undefined, stores: set[Store], flows: Mapping[Op, set[Op]]
+        self, machine: Machine, undefined: Undefined, stores: set[Store], flows: Mapping[Op, set[Op]]
     ) -> None:
-        self._grids, self._undefined, self._stores, self._flows = grids, undefined, stores, flows
+        self._grids, self._undefined, self._stores, self._flows = machine.grids, undefined, stores, flows
+        self._stretches = machine.stretches
 
     @functools.cached_property
     def _unread(self) -> set[Op]:
+        return self._shared(Load).difference(*self._flows.values())
+
+    @functools.cached_property
+    def _skipped(self) -> set[Op]:
+        reached = {op for program, start, end in self._stretches for op in program.code[start:end]}
+        return (self._shared(Store) | self._shared(Atomic)) - reached
+
+    def _shared(self, kind: type[Access]) -> set[Op]:
         code = (op for grid in self._grids for op in grid.program.code)
-        loads: set[Op] = {op for op in code if isinstance(op, Load) and op.pointer.space == "shared"}
-        return loads.difference(*self._flows.values())
+        return {op for op in code if isinstance(op, kind) and op.pointer.space == "shared"}
 
     def covers(self, fault: Fault) -> bool:
         """Whether the fault of another run is one of these."""
         places = fault.places if isinstance(fault, OrderFault) else ()
         dropped = {place_of(origin) for origin in self._undefined.origins if isinstance(origin, Fault)}
-        is_race = any(op.place is place for op in (*self._stores, *self._unread) for place in places)
+
+        def involves(ops: Iterable[Op]) -> bool:
+            return any(op.place is place for op in ops for place in places)
+
+        is_race = involves(self._stores | self._unread)
+        is_race |= involves(self._skipped) and involves(self._shared(Load))
         return is_race or place_of(fault) in dropped or fault.diagnostic.rule == "uninitialized-read"
 
     def may_be_ruled_out(self, fault: Fault, condition: Condition) -> bool:
@@ -79,7 +95,7 @@ class Excused:
             return False
         flow = flow_of(condition.grid.program)
         accesses = [op for op in flow.code if isinstance(op, Access)]
-        indexed = {op for op in accesses if data_slots(flow) >> op.pointer.base & 1}
+        indexed = _indexed(flow)
         if places:
             guarded = {op for branch in _data_branches(flow) for op in arms_of(flow, branch.pc).ops}
             if any(op.is_write and op.place in places for op in accesses if op in indexed or op in guarded):
@@ -96,7 +112,7 @@ class Excused:
 
     def needs_mixtures(self, condition: Condition) -> bool:
         """Whether it can matter that the elements of a buffer differ from each other."""
-        return bool(self._stores) or condition.limit is None
+        return bool(self._stores or self._skipped) or condition.limit is None
 
     def outcome(self, condition: Condition) -> bytes:
         """The last one in each thread of this run, which need not be the condition's own."""
@@ -122,7 +138,7 @@ class Excused:
     def _deciders(self, grid: Grid, flow: Flow) -> Iterator[tuple[Op, bool]]:
         unset = {slot for slot, blank in self._undefined.blank[grid].items() if blank.any()}
         holders, pointers = self._undefined.holders | unset, {store.pointer for store in self._stores}
-        for op in flow.code if holders or pointers or self._unread else ():
+        for op in flow.code if holders or pointers or self._unread or self._skipped else ():
             if op in self._undefined.hiders:
                 predicates = [slot for slot in op.reads if flow.slots[slot].dtype == bool]
                 others = [slot for slot in op.reads if slot not in holders]
@@ -138,7 +154,8 @@ class Excused:
                 writes = [w for w in arms.ops if isinstance(w, Access) and w.is_write]
                 is_chosen = any(_is_chosen(flow, op, w) for w in writes if w in self._stores)
                 writes = [w for w in writes if w not in self._stores]
-                if uses or is_chosen or (pointers and writes) or not self._unread.isdisjoint(arms.ops):
+                is_missed = not (self._unread | self._skipped).isdisjoint(arms.ops)
+                if uses or is_chosen or (pointers and writes) or is_missed:
                     decides = (uses and arms.only_computes) or any(
                         w.pointer in pointers or self._may_be_passed_on(flow, w) for w in writes
                     )
@@ -152,6 +169,15 @@ class Excused:
         loads = (op for op in flow.code if isinstance(op, Load) and not needed.isdisjoint(op.writes))
         written = roots[write.pointer.base]
         return any(written & (read := roots[op.pointer.base]) or written == read for op in loads)
+
+
+def _indexed(flow: Flow) -> set[Access]:
+    return {op for op in flow.code if isinstance(op, Access) and data_slots(flow) >> op.pointer.base & 1}
+
+
+def is_at_offset(fault: Fault, condition: Condition) -> bool:
+    """Whether data gives the address of the access."""
+    return any(op.place == fault.place for op in _indexed(flow_of(condition.grid.program)))
 
 
 def _is_chosen(flow: Flow, branch: Op, store: Access) -> bool:

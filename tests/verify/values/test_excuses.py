@@ -27,6 +27,9 @@ POINTERS = """__shared__ uint32_t* p[32]; uint32_t a[4] = {{t, t, t, t}}; p[t] =
 PUBLISHED = """s[0] = b; uint32_t** p = (uint32_t**)x;
     if (!b) {{ *p = {}; RELEASE(f, 1); }} else {{ while (!ACQUIRE(f)); *out = **p; }}"""
 CARRY = 'uint32_t w; asm volatile("{} addc.u32 %0, %1, 0;" : "=r"(w) : "r"(t)); out[t] = w;'
+SORT = """s[t] = x[t]; __syncthreads(); for (int j = 32; j; j /= 2) {{ uint32_t o = t ^ j;
+    if (o > t && s[t] > s[o]) {{ uint32_t a = s[t]; s[t] = s[o]; s[o] = a; }} {} }}
+    __syncthreads(); out[t] = s[t];"""
 UNWRITTEN = "uninitialized-read"
 
 CASES = {
@@ -48,6 +51,12 @@ CASES = {
     "... all but the last element": (1, 32, "unknown", """int* p = (int*)f, first = *p;
         for (int j = t; j < p[32] - first - 1; j += 32) s[j] = x[first + j]; __syncthreads();
         uint32_t sum = 0; for (int j = p[t]; j < p[t + 1]; j++) sum += s[j - first]; out[t] = sum;"""),
+    "a sort whose swaps zeros skip": (1, 64, "unknown", SORT.format("")),
+    "... with its barriers": (1, 64, "verified", SORT.format("__syncthreads();")),
+    "a flag that zeros never raise": (1, 64, "unknown", """
+        if (!t) *s = 0; __syncthreads(); if (x[t] > 5) *s = 1; """ + APART + "out[t] = *s;"),
+    "a store by the one thread that has a flag": (1, 64, "verified", """
+        if (!t) *s = 0; __syncthreads(); if (f[t]) *s = t; __syncthreads(); out[t] = *s;"""),
     "equal stores from a search that returns": (1, 32, "data-race", """
         for (int i = 0;; i++) { if (!x[t * 4 + i]) { *out = i; return; } if (f[i] == 7) return; }"""),
     "... of a flag": (1, 32, "verified", """
