@@ -210,7 +210,8 @@ class Monitor:
                     self.polls.votes.meet(grid, [lanes[at] for _, at in groups(lanes // grid.shape.stride)])
                 self.barriers.complete(grid, op, lanes, barrier)
                 whole = np.bincount(lanes // grid.shape.stride) == grid.shape.threads
-                self.races.pending.met(grid, np.flatnonzero(whole), self.ordering.now)
+                if op not in self.history.lucky_reads:
+                    self.races.pending.met(grid, np.flatnonzero(whole), self.ordering.now)
             case events.Arrive(events.ClusterBarrier()):
                 self.barriers.cluster_arrive(grid, op, lanes)
             case events.Complete(events.ClusterBarrier()):
@@ -257,7 +258,7 @@ class Monitor:
 
     def _fence(self, op: Op, threads: Array, fence: events.Fence) -> None:
         stamps = self.ordering.tick(op, threads)
-        if fence.is_sequential and op.scope:
+        if fence.is_sequential and op.scope and op not in self.history.lucky_reads:
             self.fences.synchronise(op.scope, stamps)
         if fence.for_shared:
             self.races.restricted.add(op, stamps)

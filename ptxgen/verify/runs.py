@@ -112,7 +112,8 @@ def _review(run: Run, monitor: Monitor) -> None:
     _report_late(run, monitor.findings, [*review.faults, monitor.accesses.early_use, *swizzles])
     if monitor.proof and not any(grid.living.any() for grid in monitor.machine.grids):
         with np.errstate(all="ignore"):
-            monitor.proof.conclude(monitor.dependences)
+            give_ups = monitor.polls.give_ups
+            monitor.proof.conclude(monitor.dependences, review.readers, give_ups.polls if give_ups else ())
         run.plan = monitor.proof.plan
     for placed in monitor.placed:
         steered = monitor.partial_shuffles, monitor.undefined.hiders

@@ -11,7 +11,7 @@ from ptxgen.verify.contention.slices import Slice
 from ptxgen.verify.contention.teams import Teams, unique_rows
 from ptxgen.verify.contention.worlds import DONE, Worlds
 
-_FULL = (1 << WARP) - 1
+FULL = (1 << WARP) - 1
 
 
 class Collectives:
@@ -72,13 +72,16 @@ class Collectives:
         worlds.meet(chosen, worlds.width)
         worlds.worlds["phase"][chosen] = self.new_phases(len(chosen))
 
+    def masks(self, worlds: Worlds, op: Collective, rows: Array) -> Array:
+        """The lanes that each row waits for. Those past the end of the block do not count."""
+        if op.mask is None:
+            return np.full(len(rows), FULL)
+        warps = worlds.parties(rows)["lane"] % self.shape.stride // WARP
+        existing = (1 << np.minimum(self.shape.threads - warps * WARP, WARP)) - 1
+        return np.asarray(worlds.registers[op.mask][rows].astype(np.int64) & existing)
+
     def _in_warps(self, worlds: Worlds, op: Collective, rows: Array) -> Array:
-        masks = (
-            np.full(len(rows), _FULL) if op.mask is None else worlds.registers[op.mask][rows].astype(np.int64)
-        )
-        if op.mask is not None:  # lanes past the end of the block do not count
-            warps = worlds.parties(rows)["lane"] % self.shape.stride // WARP
-            masks &= (1 << np.minimum(self.shape.threads - warps * WARP, WARP)) - 1
+        masks = self.masks(worlds, op, rows)
         teams = np.unique(rows // WARP << WARP | masks, return_inverse=True)[1]
         met: Array = np.bincount(teams, 1 << rows % WARP).astype(np.int64)[teams] == masks
         if isinstance(op, Exchange) and met.any():
@@ -108,15 +111,20 @@ class Collectives:
             for slot, result in zip(op.results, (registers[op.sources[0]][partners], in_range), strict=False):
                 registers[slot][rows] = result
             return
-        if op.text.startswith("elect"):
-            raise Unproved("which lane this picks is not the same in every schedule", op)
         for mask, at in groups(masks):
             table = rows[at].reshape(-1, mask.bit_count())
-            operands = [registers[slot][table] for slot in op.sources]
-            first, which = unique_rows(np.hstack([operand.astype(np.uint64) for operand in operands]))
-            results = [op.apply(table[0] % WARP, *(operand[team] for operand in operands)) for team in first]
-            for slot, values in zip(op.results, zip(*results, strict=True), strict=False):
-                registers[slot][table] = np.array([np.broadcast_to(v, table.shape[1]) for v in values])[which]
+            results = team_results(op, table[0] % WARP, [registers[slot][table] for slot in op.sources])
+            for slot, values in zip(op.results, results, strict=False):
+                registers[slot][table] = values
+
+
+def team_results(op: Exchange, lanes: Array, operands: list[Array]) -> list[Array]:
+    """Of a vote or the like. Operands and results have a row for each team, and a column for each lane."""
+    if op.text.startswith("elect"):
+        raise Unproved("which lane this picks is not the same in every schedule", op)
+    first, which = unique_rows(np.hstack([operand.astype(np.uint64) for operand in operands]))
+    results = zip(*(op.apply(lanes, *(operand[team] for operand in operands)) for team in first), strict=True)
+    return [np.array([np.broadcast_to(v, len(lanes)) for v in values])[which] for values in results]
 
 
 def _partners(worlds: Worlds, op: Exchange, rows: Array) -> tuple[Array, Array]:

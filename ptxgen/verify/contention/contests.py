@@ -14,7 +14,7 @@ from operator import or_
 from ptxgen.analysis import graph
 from ptxgen.analysis.dataflow import solve
 from ptxgen.analysis.registers import RegisterFlow, spread
-from ptxgen.bitsets import bits
+from ptxgen.bitsets import bits, members
 from ptxgen.sim.api import (
     Atomic,
     Barrier,
@@ -28,6 +28,7 @@ from ptxgen.sim.api import (
     Store,
     Undecided,
 )
+from ptxgen.verify.spin.arrivals import OthersWait, others_wait
 from ptxgen.verify.spin.regions import regions_of
 
 # The operations that read, in some run, what each one wrote.
@@ -73,21 +74,45 @@ class Contest:
         return {pc for pc in self.draws - self.arms if not tainted.get(pc, 0) & self.flow.reads[pc]}
 
     @cached_property
+    def skipped_waits(self) -> dict[int, OthersWait]:
+        """By draw, the waits that are left out of the contest: see `skipped_waits`."""
+        waits = ((pc, others_wait(self.flow, pc)) for pc in self.draws)
+        return {pc: wait for pc, wait in waits if wait and self.pcs.isdisjoint({wait.end, *wait.pcs})}
+
+    @cached_property
     def inner_uses(self) -> tuple[set[int], int]:
         """The operations that depend on an inner ticket, and as bits the slots that they write."""
         return self.flow.decided_by(bits(s for pc in self.inner for s in self.flow.code[pc].writes), self.ops)
+
+    @cached_property
+    def spent_tickets(self) -> int:
+        """The slots of inner tickets that only seem to outlast the contest, as the draw is conditional and
+        in a loop. No other code reads them, and `inner_tickets` checks that no later round does."""
+        flow, exits = self.flow, {to for pc in self.pcs for to in self.flow.successors[pc]} - self.pcs
+        read = bits(slot for op in flow.code if op.pc not in self.pcs for slot in op.reads)
+        kept = bits(slot for pc in exits for slot in members(flow.live[pc]))
+        return bits(slot for pc in self.inner for slot in flow.code[pc].writes) & kept & ~read
 
     def outputs(self, reads: Iterable[int] = ()) -> dict[int, int]:
         """At each exit, the slots that may depend on these reads, or else on anything read inside."""
         reads = reads or (op.pc for op in self.ops if isinstance(op, Load | Atomic))
         tainted = _taint(self.flow, reads, self.pcs.__contains__)
-        return {pc: slots for pc, slots in tainted.items() if pc not in self.pcs}
+        return {pc: slots & ~self.spent_tickets for pc, slots in tainted.items() if pc not in self.pcs}
 
 
 def is_draw(op: Op) -> bool:
     """Whether the operation can take a ticket from a counter."""
     is_count = isinstance(op, Atomic) and op.operator in ("add", "inc", "dec") and op.type[0] in "us"
     return is_count and op.polls
+
+
+def signals(contest: Contest, readers: Readers) -> bool:
+    """Whether a ticket decides a strong write that a strong load elsewhere sees."""
+    writes = (op for op in contest.ops if op.pc in contest.arms and op.scope and not contest.flow.polls(op))
+    loads = (reader for op in writes for reader in readers.get(op, ()) if reader.pc not in contest.pcs)
+    return contest.draws == contest.sure_draws != set() and any(
+        isinstance(op, Load) and op.polls for op in loads
+    )
 
 
 def carried(flow: Flow, pc: int) -> int:
@@ -114,7 +139,7 @@ def find_contests(
     ]
     found: list[Contest] = []
     for source in sorted({*sources, *inner}):
-        contest, size = _contest_of(flow, source, readers), 0
+        contest, size = _contest_of(flow, source, readers, is_inner=source not in sources), 0
         if source not in sources:
             contest = replace(contest, sources=set(), pcs=contest.pcs - {source}, inner={source})
         while size != (size := len(contest.pcs)):
@@ -132,26 +157,29 @@ def find_contests(
 
 def outer_draws(flow: Flow, draw: int, readers: Readers) -> set[int]:
     """The draws that a team makes while its lanes keep the tickets of this one. Those are then *inner*."""
-    contest = _contest_of(flow, draw, readers)
+    contest = _contest_of(flow, draw, readers, is_inner=True)
     draws = {op.pc for op in contest.ops if is_draw(op) and flow.polls(op)}
     is_kept = not contest.relays and any(map(orders_team, contest.ops))
     return draws - {draw} if is_kept and replace(contest, sources=draws).sure_draws == draws else set()
 
 
-def _contest_of(flow: Flow, source: int, readers: Readers) -> Contest:
+def _contest_of(flow: Flow, source: int, readers: Readers, *, is_inner: bool = False) -> Contest:
     """A ticket is followed through the word that hands it to a team. Other values are followed only up to a
     barrier or a strong store, by which they must be the same in every schedule, or steer nothing."""
     code, has_ticket = flow.code, is_draw(flow.code[source])
     loads: dict[int, set[int]] = {}  # each with the stores that relay the ticket to it
     arms: set[int] = set()
+    rounds = {header for header, pcs in flow.loops.items() if source in pcs}
 
     def goes_on(pc: int) -> bool:
+        if is_inner and pc in rounds:
+            return False
         is_published = isinstance(code[pc], AnyBarrier) or (
             isinstance(code[pc], Store) and code[pc].scope > 0
         )
         return has_ticket or pc in arms or not is_published
 
-    size = None
+    size, wait = None, others_wait(flow, source) if has_ticket else None
     while size != (size := (len(arms), sum(map(len, loads.values())))):
         tainted = _taint(flow, [source, *loads], goes_on)
         steered = {
@@ -160,6 +188,7 @@ def _contest_of(flow: Flow, source: int, readers: Readers) -> Contest:
             if pc < len(code) and goes_on(pc) and slots & _controls(flow, pc)
         }
         arms.update(*(flow.arms(pc) for pc in steered if isinstance(code[pc], Branch)))
+        arms.difference_update(wait.pcs if wait else ())
         for store in (op for op in readers if has_ticket and isinstance(op, Store)):
             slots = tainted.get(store.pc, 0)
             if not slots & bits(store.controls) and (store.pc in arms or slots & bits(store.sources)):
@@ -174,12 +203,18 @@ def _contest_of(flow: Flow, source: int, readers: Readers) -> Contest:
     fed = (op for op in readers if isinstance(op, Store) and code[source] in readers[op])
     published |= {op.pc for op in fed if not has_ticket and tainted.get(op.pc, 0) & bits(op.sources)}
     controllers = graph.controllers(flow.trap_free, flow.reconvergence)
-    steering, _ = RegisterFlow(flow.successors, reads, flow.writes).backward_slice(
+    onward = [[to for to in targets if not (is_inner and to in rounds)] for targets in flow.successors]
+    steering, _ = RegisterFlow(onward, reads, flow.writes).backward_slice(
         steered | relays | published, controllers
     )
     pcs = {pc for pc, slots in tainted.items() if slots & steering[pc] and goes_on(pc)} | arms | {source}
     for end, stores in loads.items():
-        ahead = graph.reachable(flow.successors, stores, end.__ne__)
+        # If the load is conditional, there is also a way to it through the next round of a loop.
+        ahead = graph.reachable(
+            flow.successors, stores, (set(range(len(code))) - rounds - {end}).__contains__
+        )
+        if ahead.isdisjoint(flow.predecessors[end]):
+            ahead = graph.reachable(flow.successors, stores, end.__ne__)
         pcs |= {end} | graph.reachable(flow.predecessors, flow.predecessors[end], ahead.__contains__)
     return Contest(flow, {source}, pcs - flow.must_trap - {len(code)}, arms, relays)
 
@@ -188,6 +223,8 @@ def _takes_relay(flow: Flow, load: Op, store: Store) -> bool:
     """Whether it is a load from shared memory, after a barrier, whose value steers something."""
     if not isinstance(load, Load) or "global" in (load.pointer.space, store.pointer.space):
         return False
+    if store.scope and not store.pointer.space.startswith("shared"):
+        return False  # a signal, through a generic address
     unfenced = graph.reachable(flow.successors, [store.pc], lambda pc: not orders_team(flow.code[pc]))
     tainted = _taint(flow, [load.pc], lambda _: True)
     return load.pc not in unfenced and any(slots & _controls(flow, pc) for pc, slots in tainted.items())

@@ -5,58 +5,26 @@ times the answers, and not with the orders of the contenders. Worlds that reach 
 """
 
 import graphlib
-from collections import defaultdict
 
 import numpy as np
 
 from ptxgen.arrays import groups
 from ptxgen.backend import Array
-from ptxgen.bitsets import bits
 from ptxgen.sim.api import Atomic, Load
-from ptxgen.verify.contention.contests import Unproved, carried
+from ptxgen.sizes import WARP
+from ptxgen.verify.contention.contests import Unproved
+from ptxgen.verify.contention.probes import Probes, is_search
 from ptxgen.verify.contention.readable import OPTION
-from ptxgen.verify.contention.slices import Slice
 from ptxgen.verify.contention.stepping import Stepper
-from ptxgen.verify.contention.teams import Teams, unique_rows
+from ptxgen.verify.contention.teams import unique_rows
 from ptxgen.verify.contention.tickets import Demand, Tickets
 from ptxgen.verify.contention.trace import TOO_LARGE
+from ptxgen.verify.contention.windows import Windows
 from ptxgen.verify.contention.worlds import Worlds
 
 _MAX_LANES = 3_000_000
 _CHOICE_COST = 1000  # as much as so many lanes
 _MAX_STATES = 40_000
-
-
-def is_search(teams: Teams, needs: Slice) -> bool:
-    """Whether single threads try one word after another."""
-    contest = teams.visits.contest
-    tries = (op for op in contest.ops if isinstance(op, Atomic) and op.pc in needs.exact - contest.draws)
-    return teams.width == 1 and any(carried(contest.flow, op.pc) & bits(op.controls) for op in tries)
-
-
-class Probes:
-    """Bounds a search for a free word, as in a hash table: rivals cannot have taken more words than they
-    write.
-
-    `most` is the number of writes that one team of each class can make. `sizes` has only the classes for
-    which that is known.
-    """
-
-    def __init__(self, sizes: dict[int, int], most: dict[int, int]) -> None:
-        self.sizes, self.most = sizes, most
-        self._passed: dict[tuple[int, int], int] = {}
-        self._rivals: dict[int, set[int]] = defaultdict(set)
-
-    def can_be_taken(self, op: Atomic | Load, world: Array, location: int, writers: set[int]) -> bool:
-        team, passed = int(world["team"]), int(world["passed"])
-        if self._passed.setdefault((team, location), passed) != passed:
-            raise Unproved("this search may come back to a word, and so never end", op)
-        rivals = self._rivals[team]
-        rivals |= writers
-        if not rivals <= self.sizes.keys():
-            return True
-        unmade = max(self.most[team] - int(world["writes"]), 0) if team in rivals else 0
-        return passed < sum(self.sizes[rival] * self.most[rival] for rival in rivals) - unmade
 
 
 class Exploration:
@@ -67,13 +35,25 @@ class Exploration:
     """
 
     def __init__(
-        self, stepper: Stepper, tickets: Tickets, demand: Demand, probes: Probes, first_team: int
+        self,
+        stepper: Stepper,
+        tickets: Tickets,
+        demand: Demand,
+        probes: Probes,
+        first_team: int,
+        *,
+        in_windows: bool = False,
     ) -> None:
+
         self.stepper, self.tickets, self.demand, self.first_team = stepper, tickets, demand, first_team
         self.contest, self.teams = stepper.contest, stepper.teams
         self._probes = probes if is_search(self.teams, stepper.needs) else None
+        is_warp = self.teams.width == WARP and not (self.teams.is_block or self.contest.draws)
+        self._windows = Windows(stepper) if in_windows and is_warp else None
         self.legs: list[Array] = [np.zeros((0, 3), np.int64)]
         self.merged: list[Array] = [np.zeros((0, 2), np.int64)]
+        self.departures = [np.zeros(0, np.int64)]  # the state from which each leg starts
+        self.arrivals = [np.zeros((0, 2), np.int64)]  # legs, with the states in which they end
         self.waits = self.forks_again = False
         self.most_writes = np.zeros(len(self.teams.sizes), np.int64)
         self._states: dict[bytes, tuple[int, int]] = {}  # the number and the phase of each
@@ -103,8 +83,13 @@ class Exploration:
             worlds = pending.pop(0)
             worlds.worlds["leg"] = self._leg_count + np.arange(len(worlds))
             self._leg_count += len(worlds)
+            self.departures.append(worlds.worlds["parent"].copy())
             choosers = self.stepper.advance(worlds)
             np.maximum.at(self.most_writes, worlds.worlds["team"] - self.first_team, worlds.worlds["writes"])
+            if self._windows and len(wide := self._windows.among(worlds)):
+                choosers[wide], part = -1, worlds.take(wide)
+                pending += self._windows.follow(part.take(self._merge(part)))
+                self.waits |= self._windows.waits
             chosen = np.flatnonzero(choosers >= 0)
             for pc, at in groups(worlds.lanes["pc"][choosers[chosen]]):
                 op, part = self.stepper.code[pc], worlds.take(chosen[at])
@@ -132,12 +117,16 @@ class Exploration:
             ):
                 times = 1 if cause else int(self.teams.sizes[team])
                 self.demand.add(batch, cause or (self.first_team + team,), times * weight)
-        for name in ("batch", "low", "high", "cause", "last_at", "last_value", "forked", "writes")[
+        held = state["batch"] << 32 | state["low"]
+        for name in ("batch", "low", "high", "earlier", "cause", "last_at", "last_value", "forked", "writes")[
             : -1 if self._probes else None
         ]:
             state[name] = 0
         worlds.forget_relayed(np.arange(len(worlds)))
         self.stepper.collectives.blank_unread(worlds)
+        if held.any():  # A team that draws ahead keeps its last ticket, which its registers then give away.
+            first, which = unique_rows(worlds.states(self.stepper.needs.needed))
+            state["earlier"] = held * ~np.isin(which, which[held != held[first][which]])
         fresh, parts = self._merge(worlds), [(rows[:0], np.zeros(0, OPTION))]
         for number, at in groups(numbers[fresh]):
             batch = self.tickets.batches[number]
@@ -230,6 +219,7 @@ class Exploration:
             raise Unproved(TOO_LARGE, self.stepper.code[min(self.contest.sources)])
         self._steps.append(np.column_stack((state["parent"], found[which, 0], state["is_progress"])))
         self.merged.append(np.column_stack((state["phase"], found[which, 1])))
+        self.arrivals.append(np.column_stack((state["leg"], found[which, 0])))
         state["parent"] = found[which, 0]
         fresh: Array = first[found[:, 0] >= known]
         return fresh

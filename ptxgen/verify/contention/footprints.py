@@ -44,10 +44,27 @@ class Footprint:
         accesses["device"] = self.grid.devices[parties["lane"] // self.grid.shape.stride]
         if inner := exploration.stepper.inner:
             inner.forget_holders(accesses)
+        # Tickets do not keep the uses of a relay apart, and without them most of those uses are alike.
+        relays = accesses["location"][np.isin(accesses["pc"], list(exploration.contest.relays))]
+        for name in ("batch", "low", "high", "earlier") if len(relays) else ():
+            accesses[name][np.isin(accesses["location"], np.unique(relays))] = 0
+        if accesses["earlier"].any():
+            self._choose_tickets()
         if len(accesses):
             self._note_written()
         if len(accesses) and self.teams.width > 1:
             self._check_teams()
+
+    def _choose_tickets(self) -> None:
+        """An access may hold two tickets. It keeps the one that all the accesses to its cell hold."""
+        accesses = self.accesses
+        latest, earlier = accesses["batch"].astype(np.int64) << 32 | accesses["low"], accesses["earlier"]
+        first, cells = distinct(accesses["location"])
+        for common in (latest[first][cells], earlier[first][cells]):
+            is_shared = ~np.isin(cells, cells[(latest != common) & (earlier != common)])
+            if len(at := np.flatnonzero(is_shared & (earlier == common) & (common != 0))):
+                accesses["batch"][at], accesses["low"][at] = np.divmod(common[at], 1 << 32)
+                accesses["high"][at], self.exploration.forks_again = accesses["low"][at] + 1, True
 
     def _note_written(self) -> None:
         """Mark the reads of cells that the same world has just written.
@@ -60,6 +77,22 @@ class Footprint:
         writes = accesses["writes"] & ((accesses["scope"] == 0) | (self.teams.width == 1))
         np.minimum.at(first, which[writes], accesses["time"][writes])
         accesses["is_written"] = first[which] < accesses["time"]
+        if self.exploration.contest.draws:
+            self._note_written_before(accesses.compress(writes))
+
+    def _note_written_before(self, writes: Array) -> None:
+        """A cell is also written if it was on every leg that leads to the last choice."""
+        accesses, (legs, states) = self.accesses, np.concatenate(self.exploration.arrivals).T
+        ends = np.full(len(starts := np.concatenate(self.exploration.departures)), -1)
+        ends[legs], writes = (
+            states,
+            writes.take(
+                distinct(writes["location"], writes["leg"].astype(np.int64))[0] if len(writes) else []
+            ),
+        )
+        keys, counts = np.unique(ends[writes["leg"]] << 40 | writes["location"], return_counts=True)
+        sure = keys[(keys >= 0) & (counts == np.append(np.bincount(states), 0)[keys >> 40])]
+        accesses["is_written"] |= np.isin(starts[accesses["leg"]] << 40 | accesses["location"], sure)
 
     def _check_teams(self) -> None:
         """Only a barrier orders two lanes of a team. Worlds whose tickets overlap, but differ, never meet."""

@@ -13,7 +13,8 @@ from ptxgen.bitsets import bits
 from ptxgen.sim.api import Access, Atomic, Exit, Fence, Flow, Load, Op
 from ptxgen.sim.events import Scope
 from ptxgen.verify.contention.contests import Contest, Unproved, carried
-from ptxgen.verify.contention.exploration import Exploration, Probes
+from ptxgen.verify.contention.exploration import Exploration
+from ptxgen.verify.contention.probes import Probes
 from ptxgen.verify.contention.readable import OPTION, Readable
 from ptxgen.verify.contention.slices import Slice
 from ptxgen.verify.contention.stepping import Stepper
@@ -88,7 +89,7 @@ class _LockValues(Readable):
 class _GateStepper(Stepper):
     """A thread must leave with the clocks and the lock that it would have after one try that succeeds."""
 
-    compares_views = True
+    takes_lock = True
     readable: _LockValues
 
     def answer(

@@ -25,6 +25,11 @@ from ptxgen.verify.contention.tickets import Tickets
 from ptxgen.verify.contention.worlds import Worlds
 
 
+def _course_of(op: Op, needs: Slice) -> tuple[int, ...]:
+    """What it reads, apart from data that steers nothing."""
+    return op.controls if isinstance(op, Store) and op.pc not in needs.exact else op.reads
+
+
 class InnerTickets:
     """Each class must be a single team. `pcs` are the operations that an inner ticket steers."""
 
@@ -49,7 +54,7 @@ class InnerTickets:
         self._steps: dict[int, tuple[int, bool]] = {}
         for pc in self.pcs - arms:
             step = [self.flow.code[at] for at in {pc}.union(self.flow.arms(pc) if pc in branches else ())]
-            inputs = needs.needed[pc] & ~steered & bits(slot for op in step for slot in op.reads)
+            inputs = needs.needed[pc] & ~steered & bits(slot for op in step for slot in _course_of(op, needs))
             self._steps[pc] = inputs, not all(op.thread_local for op in step)
         others = needs.needed[self.draw.pc + 1] & steered & ~bits(self.draw.writes)
         self._check_alike([entering.registers[slot] for slot in members(others)], self._holds)
@@ -59,6 +64,7 @@ class InnerTickets:
         parties, visits = worlds.lanes["party"], self.teams.visits
         if op.pc in visits.contest.inner_uses[0]:
             is_blank = visits.rows["is_blank"][worlds.parties(rows)["visit"]]
+            is_blank |= bool(visits.contest.spent_tickets) & ~self._holds[parties[rows]]
             self._require(not is_blank.any(), "a thread that has none may use one")
         if op.pc in self._steps:
             (inputs, uses_memory), holds = self._steps[op.pc], self._holds[parties]

@@ -13,8 +13,9 @@ import numpy as np
 from ptxgen.backend import Array
 from ptxgen.sim.api import Load, Op
 from ptxgen.sim.events import Scope
-from ptxgen.verify.contention.contests import Contest, Readers, Unproved
+from ptxgen.verify.contention.contests import Unproved
 from ptxgen.verify.contention.footprints import Footprint
+from ptxgen.verify.contention.skipped_waits import SkippedWait
 from ptxgen.verify.contention.tickets import TicketBatch, Tickets, acquire_scope, released_by_all
 from ptxgen.verify.contention.trace import Trace
 from ptxgen.verify.order.vector_clocks import TIME, actor_of, stamp
@@ -24,17 +25,7 @@ from ptxgen.verify.order.write_history import EXECUTED
 Rounds = dict[int, list[int]]
 
 
-def signals(contest: Contest, readers: Readers) -> bool:
-    """Whether a ticket decides a strong write that a strong load elsewhere sees."""
-    writes = (op for op in contest.ops if op.pc in contest.arms and op.scope and not op.polls)
-    loads = (reader for op in writes for reader in readers.get(op, ()) if reader.pc not in contest.pcs)
-    return contest.draws == contest.sure_draws != set() and any(
-        isinstance(op, Load) and op.polls for op in loads
-    )
-
-
-def rounds_of(tickets: Tickets, contests: list[Contest]) -> Rounds:
-    draws = {pc for contest in contests for pc in contest.draws}
+def rounds_of(tickets: Tickets, draws: set[int]) -> Rounds:
     return {
         location: [len(batch.rows) for batch in batches]
         for location, batches in tickets.at.items()
@@ -57,22 +48,48 @@ class LastArrivers:
         self._left = {location: list(counts) for location, counts in rounds.items()}
         self._actors = np.zeros(trace.grid.size, np.int64)
         self._visits = {pc: visits for visits in trace.visits for pc in visits.contest.pcs}
+        self._skipped = {
+            draw: SkippedWait(visits, draw, wait)
+            for visits in (trace.visits if rounds else ())
+            for draw, wait in visits.contest.skipped_waits.items()
+            if wait.end not in trace.inside and trace.inside.keys().isdisjoint(wait.pcs)
+        }
         if rounds:
             trace.on_writes.append(self._written)
             trace.on_step.append(self._step)
 
+    def mark(self, tickets: Tickets) -> None:
+        """Whoever knows of a holder's work follows the last draw, just as the holder does."""
+        for batch in tickets.batches.values():
+            if holder := self.holders.get(int(batch.rows["stamp"][-1])):
+                batch.marker = stamp(np.array(holder[1:]), 1)
+
     def conclude(self, tickets: Tickets, footprints: list[Footprint]) -> None:
         """Marks what the last holders do as certain, and gives it their `signal`."""
         real = self.trace.log.accesses(lambda _: bool(self.rounds))
+        skips = {skip for footprint in footprints for skip in footprint.exploration.stepper.exits.skips}
+        for number, high, is_skipped in skips:
+            batch = tickets.batches[number]
+            is_argued = batch.location in self.rounds and batch.op.pc in self._skipped
+            if not is_argued or is_skipped != (high == batch.total):
+                raise Unproved(
+                    "which threads wait after this depends on the order of their arrival", batch.op
+                )
         for batch in (batch for location in self.rounds for batch in tickets.at[location]):
             last = int(batch.rows["stamp"][-1])
             footprint = next(f for f in footprints if batch.op.pc in f.exploration.contest.pcs)
             teams, accesses = footprint.teams, footprint.accesses
             is_plain = batch.is_sure and batch.is_uniform and not footprint.exploration.forks_again
-            is_narrow = any(Scope.WEAK < op.scope < Scope.GPU for op in footprint.exploration.contest.ops)
+            # In a block with several of the threads, both runs may have a holder. Its neighbours are lucky.
+            contest, blocks = (
+                footprint.exploration.contest,
+                np.unique(batch.threads // self.trace.grid.shape.stride),
+            )
+            ops = contest.ops if len(blocks) == len(batch.threads) else contest.flow.code
+            is_narrow = any(Scope.WEAK < op.scope < Scope.GPU for op in ops)
             if not (
                 is_plain
-                and not (is_narrow and len(np.unique(batch.threads // self.trace.grid.shape.stride)) > 1)
+                and not (is_narrow and len(blocks) > 1)
                 and last in self.holders
                 and teams.width == 1 == (teams.batches == batch.number).sum()
             ):
@@ -80,6 +97,8 @@ class LastArrivers:
             self._check_released(
                 batch, teams.visits.rows[teams.table[teams.batches[teams.classes] == batch.number, 0]]
             )
+            if any(number == batch.number for number, *_ in skips):
+                self._skipped[batch.op.pc].check(batch)
             thread, actor = self.holders[last]
             left = teams.visits.rows["left"][
                 (teams.visits.rows["lane"] == thread) & (teams.visits.rows["left"] > last & TIME)
@@ -94,9 +113,22 @@ class LastArrivers:
                 accesses["signal"][is_last & (accesses["pc"] == access["pc"])] = stamp(
                     np.array(actor), access["time"]
                 )
-                self._check_heard(access, stamp(np.array([actor]), access["time"]), real)
+                self._check_heard(
+                    access, stamp(np.array([actor]), access["time"]), accesses["end"][is_last][:1], real
+                )
                 self._check_signal(access, batch, real)
-            accesses["is_certain"] |= is_last & accesses["is_exact"]
+            accesses["is_certain"] |= is_last & np.isin(
+                accesses["pc"], list(footprint.exploration.stepper.needs.exact)
+            )
+
+    def is_trusted(self, op: Op, locations: set[int]) -> bool:
+        """Whether it is a last holder's write, which readers take as certain, and is not to a counter."""
+        arms = self._visits[op.pc].contest.arms if self.rounds and op.pc in self._visits else set()
+        return (
+            op.pc in arms
+            and not self.trace.visits[0].contest.flow.polls(op)
+            and not locations <= self.rounds.keys()
+        )
 
     def _written(self, op: Op, numbers: Array) -> None:
         rows, ordering = self.history.rows, self.ordering
@@ -144,12 +176,16 @@ class LastArrivers:
                 op = self.trace.grid.program.code[write["pc"]]
                 raise Unproved("what this releases depends on which thread is the last to arrive", op)
 
-    def _check_heard(self, write: Array, signal: Array, real: Array) -> None:
-        """No other thread may learn of a strong write just from the holder's later doings."""
+    def _check_heard(self, write: Array, signal: Array, ends: Array, real: Array) -> None:
+        """No other thread may learn of a strong write just from the holder's later doings, unless it knows
+        the `ends` of all that could have been the holder."""
         op, knows = self.trace.grid.program.code[write["pc"]], self.ordering.clocks.knows
         others = real[(real["location"] == write["location"]) & (real["thread"] != write["thread"])]
         for clocks in (
             (others["view"], others["executed"]) if write["scope"] and not isinstance(op, Load) else ()
         ):
-            if (knows(clocks, write["end"][None]) & ~knows(clocks, signal)).any():
+            told = knows(clocks, write["end"][None]) & ~knows(clocks, signal)
+            if not self.ordering.clocks.covers(
+                clocks[told], ends.repeat(told.sum()), others["end"][told]
+            ).all():
                 raise Unproved("which threads know of this write depends on who makes it", op)

@@ -16,7 +16,7 @@ VALUE_BYTES = 16
 # An access of the run, or one that a contest can make in some schedule. It comes after all that `view` knows,
 # and before whatever knows `end` or `signal`. `thread` and `block` are -1 if they vary.
 ACCESS = np.dtype(
-    [(name, np.int64) for name in ("location", "view", "executed", "end", "signal", "won")]
+    [(name, np.int64) for name in ("location", "view", "executed", "end", "signal", "won", "earlier")]
     + [(name, np.int32) for name in ("length", "pc", "time", "thread", "block")]
     + [(name, np.int32) for name in ("party", "team", "phase", "leg", "batch", "low", "high", "counter")]
     + [("value", np.uint64, 2), ("meetings", np.int32), ("device", np.int16)]

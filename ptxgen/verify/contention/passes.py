@@ -4,11 +4,12 @@ from collections import defaultdict
 
 import numpy as np
 
-from ptxgen.verify.contention.contests import Readers, Unproved
-from ptxgen.verify.contention.exploration import Exploration, Probes, is_search
+from ptxgen.verify.contention.contests import Readers, Unproved, signals
+from ptxgen.verify.contention.cubes import TooCoarse
+from ptxgen.verify.contention.exploration import Exploration
 from ptxgen.verify.contention.inner_tickets import InnerTickets
-from ptxgen.verify.contention.last_arrivers import signals
 from ptxgen.verify.contention.log import ACCESS
+from ptxgen.verify.contention.probes import Probes, is_search
 from ptxgen.verify.contention.readable import DataNeeded, Readable
 from ptxgen.verify.contention.slices import Slice
 from ptxgen.verify.contention.stepping import Stepper
@@ -32,6 +33,7 @@ def explore_all(
         v: Sharing.GRID if v.contest.draws and not (has_locks or v.contest.inner) else Sharing.NONE
         for v in trace.visits
     }
+    in_windows = True
     while True:
         slices, size = list[Slice](), None
         while size != (size := len(exact)):
@@ -40,15 +42,19 @@ def explore_all(
             ]
             exact.update(*(needs.exact for needs in slices))
         try:
-            return _passes(trace, tickets, sharing, slices)
+            return _passes(trace, tickets, sharing, slices, in_windows=in_windows)
+        except TooCoarse:
+            in_windows = False
         except NotAlike as difference:
             sharing[difference.visits] = difference.sharing
         except DataNeeded as missing:
-            exact.add(missing.args[0])
+            if (pc := missing.args[0]) in exact:
+                raise Unproved("a contender reads what this leaves", trace.grid.program.code[pc]) from None
+            exact.add(pc)
 
 
 def _passes(
-    trace: Trace, tickets: Tickets, sharing: dict[Visits, Sharing], slices: list[Slice]
+    trace: Trace, tickets: Tickets, sharing: dict[Visits, Sharing], slices: list[Slice], *, in_windows: bool
 ) -> list[Exploration]:
     classes = [
         Teams(v, needs, sharing[v], tickets.first_drawn(v)) for v, needs in zip(sharing, slices, strict=True)
@@ -70,7 +76,9 @@ def _passes(
     for depth in range(min(_SPARE_PASSES + firsts[-1], _MAX_PASSES)):
         demand, probes, made = Demand(), Probes(sizes, most.copy()), [np.zeros(0, ACCESS)]
         explorations = [
-            Exploration(Stepper(teams, needs, readable, kept), tickets, demand, probes, first)
+            Exploration(
+                Stepper(teams, needs, readable, kept), tickets, demand, probes, first, in_windows=in_windows
+            )
             for teams, needs, kept, first in zip(classes, slices, inner, firsts, strict=False)
         ]
         for exploration in explorations:

@@ -12,15 +12,15 @@ import numpy as np
 from ptxgen.analysis.registers import RegisterFlow
 from ptxgen.backend import Array
 from ptxgen.bitsets import bits, members
-from ptxgen.sim.api import Access, Exchange, Load, Op, flow_of
+from ptxgen.sim.api import Access, Atomic, Exchange, Load, Op, flow_of
 from ptxgen.verify.contention.block_copies import for_each_block
 from ptxgen.verify.contention.clusters import check_barriers
 from ptxgen.verify.contention.conflicts import Conflicts
-from ptxgen.verify.contention.contests import Contest, Readers, Unproved
+from ptxgen.verify.contention.contests import Contest, Readers, Unproved, signals
 from ptxgen.verify.contention.exploration import Exploration
 from ptxgen.verify.contention.footprints import Footprint, always_written, in_cells
 from ptxgen.verify.contention.gates import gate
-from ptxgen.verify.contention.last_arrivers import LastArrivers, rounds_of, signals
+from ptxgen.verify.contention.last_arrivers import LastArrivers, rounds_of
 from ptxgen.verify.contention.locks import Locks
 from ptxgen.verify.contention.log import ACCESS, joined
 from ptxgen.verify.contention.passes import explore_all
@@ -30,7 +30,7 @@ from ptxgen.verify.contention.roles import Roles
 from ptxgen.verify.contention.stepping import can_explore
 from ptxgen.verify.contention.tickets import Tickets
 from ptxgen.verify.contention.trace import Trace
-from ptxgen.verify.determinacy.reads import VARIES
+from ptxgen.verify.determinacy.reads import VARIES, WINNER_VARIES
 from ptxgen.verify.determinacy.taint import Taint
 from ptxgen.verify.memory.accesses import Accesses
 from ptxgen.verify.memory.pending import Batch
@@ -112,21 +112,20 @@ class Proof:
             inputs |= kept & bits(slot for pc in contest.arms for slot in flow.code[pc].writes)
         return [live & inputs for live in RegisterFlow(flow.successors, reads, flow.writes).live]
 
-    def conclude(
-        self, dependences: Dependences, could_read: Readers | None = None, give_ups: Sequence[Op] = ()
-    ) -> None:
+    def conclude(self, dependences: Dependences, could_read: Readers, give_ups: Sequence[Op]) -> None:
         """Replaces the dependences that the arguments deal with by those on the data that they leave open.
 
         `give_ups` are the polls at which a thread can skip the rest of its work.
         """
         trace, readers, self._give_ups = self.trace, self.races.flows, give_ups
-        for writer, ops in (could_read or {}).items():
+        for writer, ops in could_read.items():
             readers[writer] |= ops
         draws, sure = (
             {pc for c in self.contests for pc in getattr(c, part)} for part in ("draws", "sure_draws")
         )
-        self.tickets = Tickets(trace.history, draws | self.plan.inner, sure | self.plan.inner)
-        rounds = rounds_of(self.tickets, [contest for contest in self.contests if signals(contest, readers)])
+        arrivals = {pc for contest in self.contests if signals(contest, readers) for pc in contest.draws}
+        self.tickets = Tickets(trace.history, draws | self.plan.inner, sure | self.plan.inner, arrivals)
+        rounds = rounds_of(self.tickets, arrivals)
         self.plan = replace(self.plan.with_flows(readers), rounds=rounds)
         shapes = [
             [(c.pcs, c.relays) for c in contests]
@@ -136,14 +135,8 @@ class Proof:
             dependences.discard(lambda _: True)
             return
         self.locks.conclude()
-        inside = {op for contest in self.contests for op in contest.ops}
-        inside.update(self.flow.code[pc] for pc in self.plan.inner)
-        dependences.discard(
-            lambda d: (
-                (d.op in inside and isinstance(d.op, Access))
-                or (d.op in self.locks.ops and d.locations <= self.locks.words.keys())
-            )
-        )
+        self.last_arrivers.mark(self.tickets)
+        self._discard_argued(dependences)
         if roles := self.roles:
             roles.conclude(readers, np.zeros(0, ACCESS))
             dependences.discard(lambda d: d.op in roles.ops and len(d.locations) == 1)
@@ -161,6 +154,21 @@ class Proof:
         for dependence in self._left_open(conflicts, wanted):
             dependences.add(dependence)
         self.is_complete = True
+
+    def _discard_argued(self, dependences: Dependences) -> None:
+        inside: set[Op] = {op for contest in self.contests for op in contest.ops if isinstance(op, Access)}
+        inside.update(self.flow.code[pc] for pc in self.plan.inner)
+        # A `cas` that could have won also leaves a dependence on the write that it lost to.
+        tries = [d for d in dependences.all() if isinstance(d.op, Atomic) and d.op.operator == "cas"]
+        argued = {at for d in tries if d.op in inside for at in d.locations}
+        argued.difference_update(*(d.locations for d in tries if d.op not in inside))
+        dependences.discard(
+            lambda d: (
+                (d.op in inside and not self.last_arrivers.is_trusted(d.op, d.locations))
+                or (d.op in self.locks.ops and d.locations <= self.locks.words.keys())
+                or (d.message == WINNER_VARIES and d.locations <= argued)
+            )
+        )
 
     def _taint(self) -> Taint:
         return Taint([self.flow], self.races.flows, self.undefined.hiders, True)

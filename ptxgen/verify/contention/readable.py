@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ptxgen.arrays import expand
+from ptxgen.arrays import distinct, expand, groups
 from ptxgen.backend import Array
 from ptxgen.sim.api import Access, Atomic
 from ptxgen.verify.contention.contests import Unproved
@@ -60,9 +60,12 @@ class Readable:
         busy, quiet = np.flatnonzero(is_busy), np.flatnonzero(~is_busy)
         plain = np.zeros(len(quiet), OPTION)
         plain["value"] = bytes_at(self.grid, locations[quiet], op.bytes)
-        keys = np.column_stack((locations, views, parties["visit"]))[busy]
-        chosen, which = unique_rows(keys)
-        lists = [self._of(op, int(locations[at]), parties[at], views[at : at + 1]) for at in busy[chosen]]
+        lists, which = list[Array](), np.zeros(len(busy), np.int64)
+        for location, at in groups(locations[busy]):
+            chosen, readers = distinct(views[busy[at]], parties["visit"][busy[at]])
+            found, numbers = self._of(op, location, parties[busy[at[chosen]]], views[busy[at[chosen]]])
+            which[at] = len(lists) + numbers[readers]
+            lists += found
         counts = np.array([len(options) for options in lists], np.int64)
         owners, offsets = expand(counts[which])
         options = np.concatenate((*lists, plain))
@@ -86,9 +89,10 @@ class Readable:
                 raise Unproved("this writes part of a word that steers a thread", code[write["pc"]])
             if not write["is_exact"]:
                 raise DataNeeded(int(write["pc"]))
-            self.rivals[int(write["location"])].setdefault(write["value"].tobytes(), set()).add(
-                int(write["team"])
-            )
+            values = self.rivals[int(write["location"])]
+            values.setdefault(write["value"].tobytes(), set()).add(int(write["team"]))
+            if len(values) > _MAX_WRITES:
+                raise Unproved("the values that this can read are too many to list", reader)
         return self._size() > size
 
     @cached_property
@@ -108,31 +112,47 @@ class Readable:
         starts = np.searchsorted(self._reach, locations, "right")
         return starts, np.searchsorted(self._writes["location"], locations + length)
 
-    def _of(self, op: Access, location: int, party: Array, view: Array) -> Array:
-        key = op, location, party.tobytes(), int(view[0])
-        self._spend(1, op)
-        if key not in self._cache:
-            self._spend(_LISTING_WORK, op)
-            self._cache[key] = self._of_the_run(op, location, party, view)
-        rivals = np.zeros(len(values := self.rivals.get(location, {})), OPTION)
-        rivals["value"], rivals["is_rival"] = np.frombuffer(b"".join(values), np.uint64).reshape(-1, 2), True
-        options = np.concatenate((self._cache[key], rivals))
-        if len(options) > 1 and op.count > 1:
-            raise Unproved("the words of this vector can come from different writes", op)
-        return options
-
-    def _of_the_run(self, op: Access, location: int, party: Array, view: Array) -> Array:
-        """Position 0 stands for the first value, and each further one for a write that every schedule
-        makes."""
+    def _of(self, op: Access, location: int, parties: Array, views: Array) -> tuple[list[Array], Array]:
+        """The options of the parties, and which list each has. They differ only by how they stand to the
+        writes that every schedule makes."""
         first, last = self._overlapping(np.array([location]), op.bytes)
         real = self._writes[first[0] : last[0]]
         real = real[real["location"] + real["length"] > location]
         real = real[np.argsort(real["time"], kind="stable")]
-        writes = real[~self._varying[real["pc"]]]
-        if party["is_single"]:
-            is_own = (writes["thread"] == party["thread"]) & (writes["time"] >= party["left"])
-            writes = writes[~(is_own | self.clocks.knows(writes["executed"], party["end"][None]))]
-        is_known = self.clocks.knows(view, writes["end"])
+        writes, parties = real[~self._varying[real["pc"]]], parties[:, None]
+        is_past = writes["time"] < parties["left"]
+        is_later = ((writes["thread"] == parties["thread"]) & ~is_past) | self.clocks.knows(
+            writes["executed"], parties["end"] * parties["is_single"]
+        )
+        distances = self.history.ordering.distance(parties["thread"], writes["thread"])
+        facts = (
+            is_later & parties["is_single"],
+            self.clocks.knows(views[:, None], writes["end"]),
+            is_past,
+            distances * parties["is_single"],
+        )
+        table = np.hstack((parties["is_single"], *facts)).astype(np.int8)
+        chosen, which = unique_rows(table)
+        rivals = np.zeros(len(values := self.rivals.get(location, {})), OPTION)
+        rivals["value"], rivals["is_rival"] = np.frombuffer(b"".join(values), np.uint64).reshape(-1, 2), True
+        self._spend(len(chosen), op)
+        lists = []
+        for at in chosen.tolist():
+            if (key := (op.bytes, op.scope, location, table[at].tobytes())) not in self._cache:
+                self._spend(_LISTING_WORK, op)
+                kept = ~facts[0][at]
+                self._cache[key] = self._of_the_run(
+                    op, location, parties[at, 0], real, writes[kept], facts[1][at, kept]
+                )
+            lists.append(np.concatenate((self._cache[key], rivals)))
+        if op.count > 1 and max(map(len, lists)) > 1:
+            raise Unproved("the words of this vector can come from different writes", op)
+        return lists, which
+
+    def _of_the_run(
+        self, op: Access, location: int, party: Array, real: Array, writes: Array, is_known: Array
+    ) -> Array:
+        """Position 0 stands for the first value, and each further one for one of the `writes`."""
         is_part = (writes["location"] > location) | (
             writes["location"] + writes["length"] < location + op.bytes
         )

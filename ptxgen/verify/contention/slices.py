@@ -15,7 +15,7 @@ from ptxgen.sim.api import (
     Op,
     Store,
 )
-from ptxgen.verify.contention.contests import Contest, Readers, carried
+from ptxgen.verify.contention.contests import Contest, Readers, carried, signals
 
 
 class Slice:
@@ -48,6 +48,9 @@ class Slice:
                 for reader in readers.get(op, ())
                 if reader.pc in self.exact or not isinstance(reader, Load | Atomic)
             }
+        # What a last arriver's atomic finds is the same whoever that is, so it need not be tried.
+        is_signal = signals(contest, readers)
+        self.answered = {pc for pc in self.exact if not is_signal or flow.polls(flow.code[pc])}
 
 
 def _always_read(op: Op) -> int:

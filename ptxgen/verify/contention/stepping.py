@@ -4,7 +4,6 @@ import numpy as np
 
 from ptxgen.arrays import add_lanes, groups
 from ptxgen.backend import Array
-from ptxgen.bitsets import members
 from ptxgen.sim.api import (
     Access,
     Atomic,
@@ -25,6 +24,7 @@ from ptxgen.sim.events import MBARRIER_BYTES, Scope
 from ptxgen.verify.contention.clusters import RemoteUses
 from ptxgen.verify.contention.collectives import Collectives
 from ptxgen.verify.contention.contests import AnyBarrier, Unproved, orders_team
+from ptxgen.verify.contention.exits import Exits
 from ptxgen.verify.contention.inner_tickets import InnerTickets
 from ptxgen.verify.contention.log import ACCESS, VALUE_BYTES, joined
 from ptxgen.verify.contention.readable import OPTION, Readable
@@ -59,10 +59,9 @@ def unpacked(op: Access, values: Array) -> list[Array]:
 
 
 class Stepper:
-    """`accesses` are all that the worlds have made. Each party must always leave with the same `wanted`
-    slots."""
+    """`accesses` are all that the worlds have made."""
 
-    compares_views = False  # whether it must also leave with the same clocks, and with a lock
+    takes_lock = False
 
     def __init__(
         self, teams: Teams, needs: Slice, readable: Readable, inner: InnerTickets | None = None
@@ -75,8 +74,7 @@ class Stepper:
         self.reads_shared = False  # besides what its own teams relay
         self._relays = {pc: n * teams.span for n, pc in enumerate(sorted(self.contest.relays))}
         self._remote = RemoteUses(teams) if self.grid.shape.cluster_size > 1 else None
-        self._exits: dict[int, Array] = {}
-        self._exit_of = np.full(len(teams.parties), -2)
+        self.exits = Exits(teams, needs, self._remote, takes_lock=self.takes_lock)
         self._steps = self._recorded = 0
 
     def advance(self, worlds: Worlds) -> Array:
@@ -96,7 +94,7 @@ class Stepper:
             if self.inner:
                 self.inner.check(worlds, op, rows)
             if pc not in self.contest.pcs or isinstance(op, Exit):
-                self._leave(worlds, op, rows)
+                self.exits.leave(worlds, op, rows)
             elif not self.needs.runs[pc]:
                 add_lanes(active, self.contest.flow.reconvergence[pc], rows)
             elif isinstance(op, Branch):
@@ -107,7 +105,7 @@ class Stepper:
                 going, waiting[pc] = self.collectives.meet(worlds, op, waiting[pc])
                 add_lanes(active, pc + 1, going)
             else:
-                going = self._run(worlds, op, rows)
+                going = self.run(worlds, op, rows)
                 choosing.append(rows[:0] if going is rows else np.setdiff1d(rows, going, assume_unique=True))
                 add_lanes(active, pc + 1, going)
         choosers, rows = np.full(len(worlds), -1), np.sort(np.concatenate(choosing))[::-1]
@@ -171,7 +169,7 @@ class Stepper:
         worlds.lanes["pc"][rows] = op.pc + 1
         return writes
 
-    def _run(self, worlds: Worlds, op: Op, rows: Array) -> Array:
+    def run(self, worlds: Worlds, op: Op, rows: Array) -> Array:
         """Gives the rows that go on."""
         is_exact = op.pc in self.needs.exact
         if type(op) is Compute:
@@ -179,7 +177,7 @@ class Stepper:
             worlds.written.update(op.writes)
         elif isinstance(op, Fence):
             worlds.fence(op, rows)
-        elif isinstance(op, Atomic) and (is_exact or op.pc in self.contest.draws):
+        elif isinstance(op, Atomic) and (op.pc in self.needs.answered or op.pc in self.contest.draws):
             return rows[:0]
         elif isinstance(op, Load) and is_exact:
             return self._load(worlds, op, rows)
@@ -228,11 +226,12 @@ class Stepper:
         made["length"] = length = op.bytes if isinstance(op, Access) else MBARRIER_BYTES
         for name in ("view", "party", "meetings"):
             made[name] = worlds.lanes[name][rows]
-        for name in ("team", "phase", "leg", "batch", "low", "high", "won", "synced"):
+        for name in ("team", "phase", "leg", "batch", "low", "high", "earlier", "won", "synced"):
             made[name] = worlds.worlds[name][chosen]
         made["reads"], made["writes"] = isinstance(op, Load | Atomic), writes
         # A strong load that only fetches data, or that follows a ticket, is meant to see one certain write.
-        may_race = op.pc in self.needs.exact and not self.contest.draws if isinstance(op, Load) else True
+        is_contended = op.pc in self.contest.sources or not self.contest.draws
+        may_race = op.pc in self.needs.exact and is_contended if isinstance(op, Load) else True
         if isinstance(op, Access) and may_race and op.pc not in self._relays:
             made["scope"], made["size"] = op.scope, op.size
         if values is not None:
@@ -247,26 +246,3 @@ class Stepper:
                 raise Unproved("this hands a block more than one word", op)
         if op.pc not in self.contest.sure_draws:
             self.accesses.append(made)
-
-    def _leave(self, worlds: Worlds, op: Op, rows: Array) -> None:
-        """What follows a contest was checked in the real run. So every world must go on as that did."""
-        if op.pc in self.contest.flow.must_trap:
-            raise Unproved("in some order of the contenders, perhaps, a thread traps", op)
-        if self._remote:
-            self._remote.leave(worlds, op, rows)
-        parties, is_end = worlds.lanes["party"][rows], isinstance(op, Exit)
-        columns = [worlds.registers[slot][rows] for slot in members(self.needs.wanted.get(op.pc, 0))]
-        if self.compares_views:
-            lanes, won = worlds.lanes[rows], worlds.worlds["won"][rows]
-            columns += [lanes["view"], *lanes["pending"].T, won]
-            if not won.all():
-                raise Unproved("a thread can come here from a spin without taking its lock", op)
-        state = np.stack([column.astype(np.int64) for column in (parties, *columns)], axis=1)
-        pc = DONE if is_end else op.pc
-        seen = self._exits.setdefault(pc, np.zeros((len(self._exit_of), state.shape[1]), np.int64))
-        is_first = self._exit_of[parties] == -2
-        seen[parties[is_first]], self._exit_of[parties[is_first]] = state[is_first], pc
-        if (self._exit_of[parties] != pc).any() or (seen[parties] != state).any():
-            source = self.code[min(self.contest.sources)]
-            raise Unproved(f"what a thread goes on with at {op.place.span} depends on the schedule", source)
-        worlds.lanes["pc"][rows] = DONE

@@ -7,7 +7,7 @@ them. A draw of no tickets can come later still.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from itertools import pairwise
 
 import numpy as np
@@ -87,7 +87,10 @@ def released_by_all(history: History, rows: Array) -> Array:
 class Tickets:
     """The `batches` are numbered from 1. The races of each draw with other writes are checked later."""
 
-    def __init__(self, history: History, draws: set[int], sure_pcs: set[int]) -> None:
+    def __init__(
+        self, history: History, draws: set[int], sure_pcs: set[int], arrivals: Set[int] = frozenset()
+    ) -> None:
+        """`arrivals` are the draws whose last holder signals."""
         self.history, self.batches = history, dict[int, TicketBatch]()
         self.at: dict[int, list[TicketBatch]] = defaultdict(list)
         rows = history.rows[: history.count]
@@ -97,7 +100,10 @@ class Tickets:
         for _, at in groups(rows["base"][numbers]):
             chain = numbers[at]
             for run in np.split(chain, np.flatnonzero(np.diff(rows["depth"][chain]) > 1) + 1):
-                for part in self._rounds(run) if np.isin(pcs[run], list(sure_pcs)).all() else (run,):
+                parts = list(self._rounds(run)) if np.isin(pcs[run], list(sure_pcs)).all() else [run]
+                if np.isin(pcs[run], list(arrivals)).all():
+                    parts = [part for whole in parts for part in self._turns(whole)]
+                for part in parts:
                     batch = TicketBatch(len(self.batches) + 1, history, part, sure_pcs)
                     self.batches[batch.number] = batch
                     self.at[batch.location].append(batch)
@@ -135,6 +141,13 @@ class Tickets:
             if follows_all and knows(rows["view"][at:], rows["stamp"][at - 1 : at]).all():
                 cuts.append(at)
         return (numbers[start:stop] for start, stop in pairwise([*cuts, len(numbers)]))
+
+    def _turns(self, numbers: Array) -> list[Array]:
+        """Split the draws if the same threads take turns. That a signal orders those is checked later."""
+        threads = actor_of(self.history.rows["stamp"][numbers])
+        count = len(each := np.unique(threads))
+        is_regular = len(threads) % count == 0 and (np.sort(threads.reshape(-1, count)) == each).all()
+        return list(numbers.reshape(-1, count)) if is_regular else [numbers]
 
 
 class Demand:

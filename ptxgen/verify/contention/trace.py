@@ -13,6 +13,7 @@ from ptxgen.sizes import WARP
 from ptxgen.verify.contention.contests import AnyBarrier, Contest, Unproved
 from ptxgen.verify.contention.joint_grid import JointGrid
 from ptxgen.verify.contention.log import Log
+from ptxgen.verify.contention.unread import UnreadResults
 from ptxgen.verify.memory.pending import Batch
 from ptxgen.verify.memory.races import Races
 from ptxgen.verify.order.vector_clocks import TIME, stamp
@@ -38,7 +39,7 @@ class Visits:
     def __init__(self, contest: Contest, trace: "Trace") -> None:
         self.contest, self.grid, self.ordering, self.trace = contest, trace.grid, trace.ordering, trace
         self.current = np.full(self.grid.size, -1)
-        self.rows = np.zeros(0, VISIT)
+        self.rows, self.unread = np.zeros(0, VISIT), UnreadResults(contest, self.grid.size)
         self._snapshots: dict[int, list[tuple[Array, Array]]] = defaultdict(list)
 
     def registers(self, slot: int) -> Array:
@@ -67,6 +68,7 @@ class Visits:
     def leave(self, lanes: Array) -> Array:
         """Gives the lanes that were inside."""
         lanes = lanes[self.current[lanes] >= 0]
+        self.unread.leave(lanes, self.current[lanes])
         self.rows["left"][self.current[lanes]], self.current[lanes] = self.ordering.now + 1, -1
         return lanes
 
@@ -127,6 +129,8 @@ class Trace(Tracker):
         inside, lanes = self.inside.get(op.pc), grid.first + lanes
         if inside or self._is_inside[lanes].any():
             self._move(op, lanes, None if isinstance(op, Exit) else inside)
+        for visits in self.visits:
+            visits.unread.step(op, lanes, reads_all=op.polls or inside is not None)
         for call in self.on_step:
             call(op, lanes)
 

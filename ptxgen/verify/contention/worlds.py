@@ -20,6 +20,7 @@ from ptxgen.verify.order.happens_before import LEVELS
 from ptxgen.verify.spin.replay import Scratch
 
 DONE = -1
+_RELAYED_WORDS = 2  # for each store, as a double buffer needs
 # `pending` is what a later fence acquires. A lane `is_blank` if the value that it offers a shuffle is lost.
 # `meetings` counts the barriers of its block since the last one of its cluster, where that is the team.
 LANE = np.dtype(
@@ -35,6 +36,7 @@ LANE = np.dtype(
 # What tells worlds apart, besides their lanes:
 # - the tickets `low` to `high` of a `batch` that it drew last, the write that it `won` last, and which of the
 #   two came later, as the `cause` of its next draw;
+# - an `earlier` ticket that it is still working on, with its batch in the upper half;
 # - how many `writes` it made that a contest may read, and how many words it `passed` that rivals had taken;
 # - where it read last, the value there, and whether that was `taken`;
 # - whether it has `synced` as a whole team, and whether it `uses_remote` shared memory since it last did;
@@ -44,6 +46,7 @@ STATE = (
     "batch",
     "low",
     "high",
+    "earlier",
     "won",
     "cause",
     "writes",
@@ -68,7 +71,8 @@ class Worlds:
     def __init__(
         self, teams: Teams, worlds: Array, lanes: Array, cells: Array, initial: Callable[[int], Array]
     ) -> None:
-        self.teams, self.width, self.clocks = teams, teams.width, teams.visits.ordering.clocks
+        self.teams, self.clocks = teams, teams.visits.ordering.clocks
+        self.width = len(lanes) // len(worlds) if len(worlds) else teams.width
         self.worlds, self.lanes, self.cells, self._initial = worlds, lanes, cells, initial
         self.registers = Scratch(lambda slot: initial(slot)[lanes["party"]])
         self.written: set[int] = set()
@@ -81,7 +85,7 @@ class Worlds:
         lanes["party"], lanes["view"] = np.arange(len(parties)), parties["view"]
         lanes["pc"] = np.where(parties["visit"] < 0, DONE, visits.rows["pc"][parties["visit"]])
         initial = functools.cache(lambda slot: visits.registers(slot)[parties["visit"]])
-        cells = np.zeros((count, len(visits.contest.relays) * teams.span), CELL)
+        cells = np.zeros((count, len(visits.contest.relays) * teams.span * _RELAYED_WORDS), CELL)
         return cls(teams, worlds, lanes, cells, initial)
 
     def __len__(self) -> int:
@@ -89,6 +93,14 @@ class Worlds:
 
     def take(self, chosen: Array) -> Worlds:
         rows = (chosen[:, None] * self.width + np.arange(self.width)).ravel()
+        return self._with(chosen, rows)
+
+    def regrouped(self, width: int) -> Worlds:
+        """The same lanes, so many to a world."""
+        rows = np.arange(len(self.lanes))
+        return self._with(rows[::width] // self.width, rows)
+
+    def _with(self, chosen: Array, rows: Array) -> Worlds:
         parts = self.worlds.take(chosen), self.lanes.take(rows), self.cells.take(chosen, axis=0)
         taken = Worlds(self.teams, *parts, self._initial)
         taken.registers.update((slot, self.registers[slot][rows]) for slot in self.written)
@@ -157,19 +169,20 @@ class Worlds:
         self.cells["length"][chosen], self.cells["value"][chosen] = -abs(self.cells["length"][chosen]), 0
 
     def relay(self, column: int, rows: Array, locations: Array, length: int, values: Array) -> bool:
-        """Gives False if a world would have to keep two words for this one store."""
-        chosen, cells = rows // self.width, self.cells[:, column]
-        if (
-            len(np.unique(chosen)) < len(chosen)
-            or ((cells["length"][chosen] != 0) & (cells["location"][chosen] != locations)).any()
-        ):
+        """Gives False if a world would have to keep too many words for this one store."""
+        chosen, own = rows // self.width, slice(column * _RELAYED_WORDS, (column + 1) * _RELAYED_WORDS)
+        is_free = (self.cells["length"][chosen, own] == 0) | (
+            self.cells["location"][chosen, own] == locations[:, None]
+        )
+        if len(np.unique(chosen)) < len(chosen) or not is_free.any(axis=1).all():
             return False
         same = (self.cells["location"][chosen] == locations[:, None]) & (
             self.cells["length"][chosen] == -length
         )
         at, others = np.nonzero(same)
         self.cells[chosen[at], others] = 0
-        cells["location"][chosen], cells["length"][chosen], cells["value"][chosen] = locations, length, values
+        cells, to = self.cells[:, own], (chosen, is_free.argmax(axis=1))
+        cells["location"][to], cells["length"][to], cells["value"][to] = locations, length, values
         return True
 
     def relayed(self, op: Access, rows: Array, locations: Array) -> tuple[Array, Array] | None:

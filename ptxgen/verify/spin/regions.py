@@ -16,6 +16,7 @@ from ptxgen.analysis import graph
 from ptxgen.analysis.dataflow import solve
 from ptxgen.bitsets import bits, members
 from ptxgen.sim.api import Atomic, Branch, Compute, Exit, Fence, Flow, Load, Op, Store
+from ptxgen.verify.spin.arrivals import others_wait
 from ptxgen.verify.spin.skipped_waits import early_tests_of
 
 
@@ -62,7 +63,9 @@ class Regions:
     def after(self, op: Op) -> Region | None:
         """The poll whose test uses this atomic's result, as a counting barrier's does."""
         feeds_poll = isinstance(op, Atomic) and self.flow.polls(op) and len(op.results) == 1
-        return self._region(op, op.pc + 1) if feeds_poll and not self._retries(op) else None
+        if not feeds_poll or self._retries(op) or others_wait(self.flow, op.pc):
+            return None
+        return self._region(op, op.pc + 1)
 
     def leads_to_spin(self, op: Op) -> bool:
         """Whether this read, or a copy of it, is repeated until another thread writes.

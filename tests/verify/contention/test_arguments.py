@@ -248,12 +248,84 @@ KERNELS = {
         if (b == 5) { asm volatile("// last"); look(out + 1); asm volatile("// done"); }
         else if (b) look(out);""",
     ),
+    "look-back over several windows": (
+        36,
+        32,
+        """if (t == 0) SET(f + b, b ? 5 : 6);
+        if (b == 0) return;
+        uint32_t sum = 0, word, whole = 0;
+        for (int j = b - 1 - t; !whole; j -= 32 - W(1)) {
+          do word = j >= 0 ? RELAXED(f + j) : 2; while (__any_sync(~0u, word == 0 && !(W(2) && t == 20)));
+          whole = __ballot_sync(~0u, word & 2);
+          uint32_t part = !whole || t < __ffs(whole) + (W(3) && t == 25) ? word & ~3 : 0;
+          for (int d = 16; d; d /= 2) part += __shfl_xor_sync(~0u, part, d);
+          sum += part;
+        }
+        if (t == 0) { SET(f + b, sum + 6); out[sum] = b; }""",
+    ),
+    "a range for the block in each round of a loop": (
+        3,
+        32,
+        """for (uint32_t i = id; i < 288 + twin / 9; i += 96) {
+          if (t == 0) s[0] = 0;
+          __syncthreads();
+          uint32_t slot;
+          const bool keep = (i + x[i]) % 3 == 0;
+          if (keep) slot = atomicAdd(s, 1);
+          __syncthreads();
+          if (t == 0) s[1] = atomicAdd(f, s[0] - (W(1) && i == 256));
+          __syncthreads();
+          if (keep) out[s[1] + slot] = i;
+          if (W(2) && i == 96) out[s[1]] = i;
+        }""",
+    ),
+    "a thread draws its next tile first": (
+        8,
+        1,
+        """for (uint32_t tile = atomicAdd(f, 1), next; tile < 12; tile = next) {
+          next = atomicAdd(f, 1);
+          x[W(1) && tile == 3 && next == 9 ? 4 : tile] += 1;
+          if (W(2) && next == 11) out[tile] = x[next - 1];
+        }""",
+    ),
+    "a block draws its next tile first": (
+        4,
+        32,
+        """if (t == 0) s[32] = atomicAdd(f, 1);
+        __syncthreads();
+        for (uint32_t turn = 0, tile; (tile = s[32 + turn]) < 8; turn ^= 1) {
+          if (!(W(2) && tile == 1 && b == 0 && t == 3)) s[t] = x[tile * 32 + t];
+          if (t == 0) s[33 - turn] = atomicAdd(f, 1);
+          __syncthreads();
+          x[(W(1) && tile == 1 && s[33 - turn] == 6 ? 7 : tile) * 32 + t] = s[31 - t];
+          __syncthreads();
+        }""",
+    ),
+    "a look, a claim and an append, as in a graph search": (
+        2,
+        16,
+        """uint32_t vertex = id * 7 % 10;
+        if (RELAXED(f + 8 + vertex) == 0 && (atomicCAS(f + 8 + vertex, 0, 1) == 0 || (W(1) && id == 31))) {
+          out[atomicAdd(f, 1)] = vertex;
+          x[vertex] = id;
+        }""",
+    ),
     "hash insertion": (
         1,
         12,
         """uint32_t slot = t % 3;
         while (atomicCAS(f + slot, 0, t + 1) != 0) slot = (slot + 1) % 16;
         out[W(1) && t == 0 && slot == 11 ? 0 : slot] = t;""",
+    ),
+    "a maximum in shared memory": (
+        1,
+        16,
+        """if (t == 0) s[0] = 0;
+        __syncthreads();
+        uint32_t own = t * 7 % 16, seen = RELAXED(s), tried;
+        while (seen < own && (seen = atomicCAS(s, tried = seen, own)) != tried) {}
+        if (!W(1)) __syncthreads();
+        out[t] = s[0];""",
     ),
     "a maximum": (
         1,

@@ -3,7 +3,7 @@
 NAN = 0x7FFFFFFF
 
 
-def _by_luck(k, value, most):
+def by_luck(k, value, most):
     """Now and then: something that goes wrong, or may, only when one thread gets one value."""
     if not k.chance(0.3):
         return
@@ -52,7 +52,7 @@ def hash_insert(k):
     k.emit(f"{probe}:; atom.relaxed.S.cas old, {keys}[slot], 0, key; beq old, 0, {found}")
     with k.unless("beq old, key"):
         k.emit(f"add slot, slot, 1; rem slot, slot, {size}; goto {probe}; {found}:")
-        _by_luck(k, "slot", size)
+        by_luck(k, "slot", size)
         k.write(f"{values}[slot]", "me")
 
 
@@ -63,7 +63,7 @@ def append(k):
             "amount" if step == 2 and k.chance(0.4) else step
         )  # wrong for those that take one and write two
         k.emit(f"and amount, me, 1; sub amount, 2, amount; atom.relaxed.S.add slot, {count}, {amount}")
-        _by_luck(k, "slot", k.threads * step)
+        by_luck(k, "slot", k.threads * step)
         k.emit(f"st.weak {items}[slot], me")
         if step == 2:
             k.emit(f"add slot, slot, 1; st.weak {items}[slot], me")
@@ -72,7 +72,7 @@ def append(k):
         k.read(f"{items}[0]")
 
 
-def _draw_for_block(k, draw):
+def draw_for_block(k, draw):
     """`draw` gives one thread a value in `r`, and its whole block gets it."""
     if k.layout.per_block == 1:
         return draw()
@@ -87,9 +87,9 @@ def tile_scheduler(k):
     tiles, width, top = k.pick(2, 3), k.layout.per_block, k.name("Draw")
     counter, data = k.word("next"), k.array("data", tiles * width)
     k.emit(f"{top}:")
-    _draw_for_block(k, lambda: k.emit(f"atom.relaxed.S.add r, {counter}, 1"))
+    draw_for_block(k, lambda: k.emit(f"atom.relaxed.S.add r, {counter}, 1"))
     with k.unless(f"bge r, {tiles}"):
-        _by_luck(k, "r", tiles)
+        by_luck(k, "r", tiles)
         k.emit(f"mul i, r, {width}; add i, i, t")
         k.increment(f"{data}[i]")
         k.emit(f"goto {top}")
@@ -98,8 +98,8 @@ def tile_scheduler(k):
 def last_block(k):
     data, done, last = k.array("data", k.threads), k.word("done"), k.layout.blocks - 1
     k.write(f"{data}[me]", 7)
-    _draw_for_block(k, lambda: k.exchange(k.pick(f"add r, {done}, 1", f"inc r, {done}, {last}")))
-    _by_luck(k, "r", last + 1)
+    draw_for_block(k, lambda: k.exchange(k.pick(f"add r, {done}, 1", f"inc r, {done}, {last}")))
+    by_luck(k, "r", last + 1)
     with k.unless(f"bne r, {last}"):
         for index in range(k.threads):
             k.read(f"{data}[{index}]", 7)
@@ -120,7 +120,7 @@ def spin_lock(k):
         k.emit(after)
         if k.chance(0.4):  # what the section does depends on the order
             k.emit(f"ld.weak v, {data}")
-            _by_luck(k, "v", 3)
+            by_luck(k, "v", 3)
             with k.unless("blt me, v"):
                 k.emit(f"add v, me, 1; st.weak {data}, v")
         else:
@@ -131,7 +131,7 @@ def spin_lock(k):
 def ticket_lock(k):
     tickets, serving, data = k.word("tickets"), k.word("serving"), k.word("data")
     k.emit(f"atom.relaxed.S.add mine, {tickets}, 1")
-    _by_luck(k, "mine", k.threads)
+    by_luck(k, "mine", k.threads)
     k.wait_for(serving, "mine")
     k.increment(data)
     k.emit("add mine, mine, 1")
