@@ -49,7 +49,7 @@ def test_one_run_decides_a_barrier_whatever_the_number_of_ranks(kind, ranks, lau
     assert verifier.verification.facts["schedules"] <= 1 + (kind == "COUNTS")  # it has a time-out
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS[:2], pytest.param("FLAGS", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("ranks", [2, pytest.param(4, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("bug", "rule"), [*((bug, "data-race") for bug in RACES), ("WRONG_SLOT", "deadlock")]
