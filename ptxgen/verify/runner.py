@@ -119,6 +119,7 @@ class Runner:
     def run_on(self, contents: Mapping[int, Array]) -> Run:
         """A run with other bytes from these locations on. They may keep a loop going, so it is cut short."""
         other = copy(self)
+        other.placement = Placement()
         other._initial, other.stretches, other._open = self._initial.copy(), set(), {}
         for location, data in contents.items():
             other._initial[location:][: len(data)] = data

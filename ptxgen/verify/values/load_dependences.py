@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.sim.api import Branch, Compute, Exchange, Grid, Load, Op, flow_of
+from ptxgen.sim.api import Branch, Compute, Exchange, Grid, Load, Op, Store, flow_of
 from ptxgen.sizes import WARP
 from ptxgen.verify.order.happens_before import Ordering
 from ptxgen.verify.values.tracker import Meeting, Tracker, Transfer, arms_of
@@ -65,12 +65,24 @@ class LoadDependences(Tracker):
 
     def access(self, transfer: Transfer, *, in_poll: bool) -> None:
         grid, op, lanes = transfer[:3]
+        if isinstance(op, Load | Store) and op.pointer.space.startswith("param"):
+            self._pass(transfer, op)
         if self._ordering.now in self._followed and isinstance(op, Load) and not in_poll:
             sources = self._gather(grid, lanes, op.results) | {self._ordering.now: 1 << lanes % WARP}
             self._set(grid, lanes, op.results, sources)
 
     def poll(self, grid: Grid, lanes: Array, reads: list[int], writes: list[int]) -> None:
         self._set(grid, lanes, writes, {})
+
+    def _pass(self, transfer: Transfer, op: Load | Store) -> None:
+        """An argument or a result of a call has a made-up slot, by its address."""
+        grid, lanes, base = transfer.grid, transfer.lanes, transfer.grid.program.slots[op.pointer.base]
+        if base.kind == "constant":
+            slot = int(base.key) + op.pointer.offset
+            if isinstance(op, Store):
+                self._set(grid, lanes, [slot], self._gather(grid, lanes, op.sources))
+            else:
+                self._set(grid, lanes, op.results, self._gather(grid, lanes, [slot]))
 
     def _gather(self, grid: Grid, lanes: Array, slots: Iterable[int]) -> _Sources:
         gathered: _Sources = {}

@@ -30,6 +30,8 @@ CARRY = 'uint32_t w; asm volatile("{} addc.u32 %0, %1, 0;" : "=r"(w) : "r"(t)); 
 SORT = """s[t] = x[t]; __syncthreads(); for (int j = 32; j; j /= 2) {{ uint32_t o = t ^ j;
     if (o > t && s[t] > s[o]) {{ uint32_t a = s[t]; s[t] = s[o]; s[o] = a; }} {} }}
     __syncthreads(); out[t] = s[t];"""
+SWAP = """struct F {{ static __device__ __noinline__ uint32_t swap(uint32_t v) {{
+    return __shfl_xor_sync(~0u, v, 1); }} }}; uint32_t v = x[t]; x[t ^ 1] = F::swap({});"""
 UNWRITTEN = "uninitialized-read"
 
 CASES = {
@@ -71,6 +73,8 @@ CASES = {
         asm volatile("{.reg .pred p; .reg .b32 d; shfl.sync.bfly.b32 d|p, %1, 1, 31, -1;"
                      "selp.u32 %0, 1, 0, p;}" : "=r"(p) : "r"(a));
         out[t] = a; x[t ^ 1] = p;"""),
+    "a store after a shuffle in a function": (1, 32, "verified", SWAP.format("v")),
+    "... of something else": (1, 32, "data-race", SWAP.format("t") + "out[t] = v;"),
     "a poll for an unset value": (2, 32, UNWRITTEN, POLL.format(10)),
     "... in lanes that ignore it": (2, 32, "verified", POLL.format(9)),
     "an unset value that a poll may replace": (2, 1, UNWRITTEN, """uint32_t w, v; if (x[1]) w = x[2];
