@@ -2,10 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ptxgen.ptx.targets import Target
 
-Paddings = Callable[[], list[bytes] | None]
+
+class Types(NamedTuple):
+    """What only the source knows. A *layout* has a byte for each of a struct's, which is 1 for padding.
+
+    `paddings` are the layouts that have any. `pointees` has, for each parameter of each kernel, the layout
+    behind each pointer, by its offset. `variables` has that of each global variable's elements. Either is
+    empty if the type says nothing. `local_sizes` are the bytes of the functions' arrays and structs.
+    """
+
+    paddings: list[bytes]
+    pointees: Mapping[str, list[dict[int, bytes]]]
+    variables: Mapping[str, bytes]
+    local_sizes: set[int]
 
 
 def no_types() -> None:
@@ -17,10 +30,7 @@ class Binary:
     """A compiled source. `registers` is each kernel's count per thread, as ptxas reports it.
 
     `parameters` are the names of a kernel's parameters, where the source is not C++. `spills` are the
-    functions that keep registers in memory.
-
-    `paddings` gives, for each struct of the source that has padding, a 1 for each such byte. It gives None if
-    the types are not known.
+    functions that keep registers in memory. `types` may take a compilation, and gives None without the source.
     """
 
     name: str
@@ -32,4 +42,4 @@ class Binary:
     source: str = ""
     parameters: tuple[str, ...] = ()
     spills: tuple[str, ...] = ()
-    paddings: Paddings = field(default=no_types, compare=False)
+    types: Callable[[], Types | None] = field(default=no_types, compare=False)

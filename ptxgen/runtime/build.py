@@ -2,19 +2,19 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from ptxgen.binary import Paddings, no_types
+from ptxgen.binary import Types, no_types
 from ptxgen.cuda import cache
 from ptxgen.cuda.compiler import Source
 from ptxgen.cuda.nvrtc import Output
 from ptxgen.errors import InputError, UnavailableError
 from ptxgen.files import stamp_of
 from ptxgen.verify.inputs import nvcc, tools
-from ptxgen.verify.inputs.debug_info import struct_paddings
+from ptxgen.verify.inputs.debug_info import source_types
 
 FLAGS_HELP = (
     "build it with `-cudart shared -lineinfo` and with PTX, as `-arch=sm_90a` gives; in CMake, set "
@@ -41,13 +41,13 @@ class Executable:
     name: str
     source: str = ""
     renamed: Mapping[str, str] = field(default_factory=dict)
-    paddings: Paddings = no_types
+    types: Callable[[], Types | None] = no_types
 
 
 def build(source: Source, covered: Collection[str], folder: Path) -> Executable:
     """The executable lies in `folder`. Raises `CompileError` for a fault in the source."""
     compiler, executable = _tool("nvcc"), folder / "program"
-    paddings = struct_paddings(partial(nvcc.compile_with_nvcc, compiler), source)
+    types = source_types(partial(nvcc.compile_with_nvcc, compiler), source)
     words, links = nvcc.stage(source, folder)
     virtual = str(source.target).replace("sm_", "compute_")
     command = [
@@ -65,7 +65,7 @@ def build(source: Source, covered: Collection[str], folder: Path) -> Executable:
         if stamp_of(headers) == stamp:
             executable.write_bytes(stored.cubin)
             executable.chmod(0o700)
-            return Executable(executable, source.name, source.text, old_links, paddings)
+            return Executable(executable, source.name, source.text, old_links, types)
     compiled, listed = folder / "program.o", folder / "program.d"
     succeeded, log = tools.run([*command, "-c", "-o", compiled, "-MD", "-MF", listed], _BUILD_SECONDS)
     if not succeeded:
@@ -85,7 +85,7 @@ def build(source: Source, covered: Collection[str], folder: Path) -> Executable:
     if key:
         record = json.dumps([headers, stamp_of(headers), links])
         cache.store(entry, Output(True, record, "", executable.read_bytes()))
-    return Executable(executable, source.name, source.text, links, paddings)
+    return Executable(executable, source.name, source.text, links, types)
 
 
 def libraries_for(executable: Executable, covered: Collection[str], folder: Path) -> list[Path]:

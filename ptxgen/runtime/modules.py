@@ -55,7 +55,7 @@ class Module:
         name = program.name if program.source else f"{program.name}.{self._number}.ptx"
         # Two files with equal PTX still have their own variables.
         ptx += f"\n// module {self._number}\n"
-        return Binary(name, max(device, max(fitting)), ptx, source=program.source, paddings=program.paddings)
+        return Binary(name, max(device, max(fitting)), ptx, source=program.source, types=program.types)
 
 
 @dataclass(eq=False)

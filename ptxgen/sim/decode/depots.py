@@ -30,7 +30,10 @@ def with_variables_apart(body: Block, layout: Layout, names: Names) -> Block:
     (whole,), align = depot.variables, depot.align or 1
     size = whole.shape[0] or 0
     starts = sorted({0, *(start for start in _starts(body) if 0 < start < size)})
-    parts = [layout.local(whole.name, b - a, align, skew=a % align) for a, b in pairwise((*starts, size))]
+    parts = [
+        layout.local(whole.name, b - a, align, skew=a % align, slack=min(align, b & -b) - 1)
+        for a, b in pairwise((*starts, size))
+    ]
     names[whole.name] = parts[0]
 
     def moved(offset: Integer) -> Integer:

@@ -108,14 +108,16 @@ class Layout:
         found = names.get(name) or (name in self._declared and self._symbol(*self._declared[name]))
         return found if isinstance(found, Symbol) else None
 
-    def local(self, name: str, size: int, align: int, gap: int = _LOCAL_GAP, skew: int = 0) -> Symbol:
+    def local(
+        self, name: str, size: int, align: int, gap: int = _LOCAL_GAP, skew: int = 0, slack: int = 0
+    ) -> Symbol:
         """The variable starts `skew` bytes past an aligned place."""
         program = self.program
         offset, own = (
             round_up(program.local_bytes + gap, align) + skew,
             tag(len(program.local), LOCAL_TAG_SHIFT),
         )
-        program.local.append(Symbol(name, "local", size, offset, tag=own))
+        program.local.append(Symbol(name, "local", size, offset, tag=own, slack=slack))
         program.local_bytes = program.local[-1].offset + size + gap
         return program.local[-1]
 

@@ -28,7 +28,10 @@ class Slot:
 
 @dataclass(frozen=True)
 class Symbol:
-    """A variable. `offset` places it in the shared, local or parameter space. For `tag`, see `bounds`."""
+    """A variable. `offset` places it in the shared, local or parameter space. For `tag`, see `bounds`.
+
+    Up to `slack` bytes at the end of a local variable may be padding, which aligns the next one.
+    """
 
     name: str
     space: str
@@ -37,6 +40,7 @@ class Symbol:
     type: str = "b8"
     initializer: Operand | None = None
     tag: int = 0
+    slack: int = 0
 
     @property
     def address(self) -> int:

@@ -15,7 +15,7 @@ from ptxgen.errors import CompileError, InputError, UnavailableError, did_you_me
 from ptxgen.files import read_text
 from ptxgen.ptx.targets import Target
 from ptxgen.verify.inputs import tools
-from ptxgen.verify.inputs.debug_info import struct_paddings
+from ptxgen.verify.inputs.debug_info import source_types
 from ptxgen.verify.inputs.nvcc import compile_with_nvcc
 from ptxgen.verify.report.names import without_comments
 
@@ -101,8 +101,9 @@ def _flags(flags: Sequence[str]) -> Iterator[str]:
 def compile_anything(source: Source) -> Binary:
     """With NVRTC where it can, since that is fast and needs no toolkit; else with nvcc."""
     binary = _compile(source)
-    paddings = struct_paddings(_compile, source)
-    return replace(binary, ptx=with_plain_paths(binary.ptx, source.name), paddings=paddings)
+    return replace(
+        binary, ptx=with_plain_paths(binary.ptx, source.name), types=source_types(_compile, source)
+    )
 
 
 def with_plain_paths(ptx: str, main: str) -> str:

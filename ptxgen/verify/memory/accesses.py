@@ -5,12 +5,13 @@ import numpy as np
 from ptxgen.arrays import bounds
 from ptxgen.backend import Array
 from ptxgen.sim import events
-from ptxgen.sim.api import Access, Fault, Grid, Init, Invalidate, Load, Op
+from ptxgen.sim.api import Access, Fault, Grid, Init, Invalidate, Load, Op, Print
 from ptxgen.sim.events import MBARRIER_BYTES
 from ptxgen.verify.memory.footprints import RECORDING
 from ptxgen.verify.memory.judge import Judge, is_load
 from ptxgen.verify.memory.late_loads import LateLoads
 from ptxgen.verify.memory.lifetimes import BlockLifetimes
+from ptxgen.verify.memory.local_arrays import LocalArrays
 from ptxgen.verify.memory.pending import Batch
 from ptxgen.verify.memory.races import Races
 from ptxgen.verify.memory.unwritten import UnwrittenReads
@@ -42,6 +43,8 @@ class Accesses:
         self.lifetimes = BlockLifetimes(races)
         self.argued: set[Op] = set()  # a proof checks that the blocks are there whose memory these use
         self._late_loads: LateLoads | None = None
+        padded = (grid for grid in self.ordering.machine.grids if any(v.slack for v in grid.program.local))
+        self.local_arrays = {grid: LocalArrays(grid) for grid in padded}
         LaunchOrder(self.ordering)
         if footprints := RECORDING.get(self.ordering.machine.memory):
             footprints.start(self.ordering)
@@ -89,6 +92,8 @@ class Accesses:
             self._late_loads.load(op, batch)
         elif self._late_loads and batch.kind.writes:
             self._late_loads.write(transfer, batch)
+        if batch.grid in self.local_arrays and (batch.kind.writes or isinstance(op, Print)):
+            self.local_arrays[batch.grid].access(op, batch)
         self.judge.trackers.access(transfer)
 
     def check_races(self, op: Op, batch: Batch) -> None:

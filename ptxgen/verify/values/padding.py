@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ptxgen.analysis import graph
-from ptxgen.backend import Array
-from ptxgen.sim.api import Compute, Exchange, Fault, Load, Program, Store, carriers
+from ptxgen.backend import Array, Buffer
+from ptxgen.binary import Types
+from ptxgen.sim.api import Allocation, Compute, Exchange, Fault, Grid, Load, Program, Store, carriers
 from ptxgen.verify.values.origins import Origin, Origins, UnwrittenRegister
 from ptxgen.verify.values.tracker import Transfer
 
@@ -31,16 +32,33 @@ def is_padding(transfer: Transfer, numbers: Array, origins: Origins) -> Array:
     blank = is_copy & only_from(_is_unwritten) | is_unset
     if not blank.any():
         return np.zeros(1, bool)
-    offsets = transfer.bytes - grid.memory.holder(int(transfer.locations[blank.any(axis=1)][0])).location
-    if (paddings := grid.launch.binary.paddings()) is None:
+    first = int(transfer.locations[blank.any(axis=1)][0])
+    buffer = grid.memory.holder(first)
+    offsets = transfer.bytes - buffer.location
+    if (types := grid.launch.binary.types()) is None:
         may_be = _looks_like_padding(op, offsets, blank, is_unset)
+    elif declared := _declared(grid, types, buffer, first - buffer.location):
+        layouts = [np.frombuffer(layout, bool)[(offsets - start) % len(layout)] for start, layout in declared]
+        return np.asarray(blank & np.any(layouts, axis=0))
     else:
-        fitting = [expected for expected in _expected(paddings, offsets) if not (blank & ~expected).any()]
-        if not blank.all() and any(np.array_equal(expected, blank) for expected in fitting):
-            return np.asarray(blank)
-        may_be = bool(fitting) and not blank.all(axis=1).any()  # some elements may have had theirs cleared
+        fits = any(not (blank & ~expected).any() for expected in _expected(types.paddings, offsets))
+        may_be = fits and not blank.all(axis=1).any()
     fact = f"the unwritten bytes that `{op.text}` at {op.place.span} stores are the padding of a struct"
     return np.asarray(blank & (may_be and grid.machine.assume(fact)))
+
+
+def _declared(grid: Grid, types: Types, buffer: Allocation, offset: int) -> list[tuple[int, bytes]]:
+    """The structs that the source puts at this offset, each with the start of its array. None if unknown."""
+    found = [(0, layout) for name, layout in types.variables.items() if buffer.name == f"`{name}`"]
+    for argument, pointers in zip(
+        grid.launch.arguments, types.pointees.get(grid.launch.entry, ()), strict=False
+    ):
+        data = argument.address.to_bytes(8, "little") if isinstance(argument, Buffer) else argument.tobytes()
+        for at, layout in pointers.items():
+            if 0 <= (start := int.from_bytes(data[at : at + 8], "little") - buffer.address) <= offset:
+                found.append((start, layout))
+    nearest = [(start, layout) for start, layout in found if start == max(found)[0]]
+    return nearest if all(layout for _, layout in nearest) else []
 
 
 def _expected(paddings: list[bytes], offsets: Array) -> Iterator[Array]:

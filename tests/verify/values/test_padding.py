@@ -40,3 +40,27 @@ def test_without_types_only_what_recurs_is_assumed_to_be_padding():
     assert outcome(verify(BYTES.format("t < 29"), 1, 32)) == "uninitialized-read"
     assert "padding" in verify(BYTES.format("t % 4 < 3"), 1, 32).verification.assumptions[0]
     assert outcome(verify(BYTES.format("t % 4 < 3"), 1, 32, strict=True)) == "uninitialized-read"
+
+
+OTHER = "struct alignas(4) Other { short a; char b; }; __global__ void other(Other* p) { p->a = p[1].b; }"
+PIXEL, COLOUR, PAIRED = "using T = uchar4;", "p.x = p.y = p.z = t;", "p.a = t; p.b = 1;"
+HOLDERS = {
+    "T* out": ("", "buffer:1K"),
+    "Holder h": ("T* out = h.to[1];", "{1, {u64:0, buffer:1K+4}}"),
+    "int": ("T* out = table;", "0"),
+}
+
+
+@pytest.mark.parametrize("parameter", HOLDERS)
+@pytest.mark.parametrize(("verdict", "types", "fill"), [("fault", PIXEL, COLOUR), ("verified", PAIR, PAIRED)])
+def test_only_the_type_of_the_buffer_counts(verify_text, parameter, verdict, types, fill):
+    pointer, argument = HOLDERS[parameter]
+    types += "struct Holder { int n; T* to[2]; }; __device__ T table[32];" + OTHER
+    text = STAGED.format(types, pointer + fill, "int").replace("T* out,", f"{parameter},")
+    found = verify_text(text, argument, "32", block=32, kernel="k")
+    assert (found.verdict, found.assumptions) == (verdict, ())
+
+
+def test_padding_in_a_buffer_without_a_type_is_assumed(verify_text):
+    text = STAGED.format(PAIR, PAIRED, "int").replace("T* out", "void* out")
+    assert "padding" in verify_text(text, "buffer:1K", "32", block=32).assumptions[0]

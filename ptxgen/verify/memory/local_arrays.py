@@ -1,0 +1,47 @@
+"""Finds a write into the padding after a local array, which PTX does not tell from the array itself.
+
+The optimised build does not say which variable lies where. So a variable is taken to be as large as the largest
+array or struct of the source that would be padded to its size.
+"""
+
+import numpy as np
+
+from ptxgen.backend import Array
+from ptxgen.sim.api import Fault, Grid, Op, Print, Symbol
+from ptxgen.verify.memory.pending import Batch
+
+
+class LocalArrays:
+    def __init__(self, grid: Grid) -> None:
+        self._grid, self._variables = grid, grid.program.local
+        self._near_end = np.full(grid.spaces.local_stride + 1, -1)  # the variable, for each doubtful byte
+        for number, variable in enumerate(self._variables):
+            end = variable.offset + variable.size
+            self._near_end[max(end - variable.slack, variable.offset + 1) : end] = number
+        self._furthest: dict[Symbol, tuple[int, Op, Array]] = {}  # the last byte written, by what and whom
+        self._printed: set[int] = set()  # these offsets hold the arguments of `printf`, and no variable
+
+    def access(self, op: Op, batch: Batch) -> None:
+        spaces = self._grid.spaces
+        at = np.flatnonzero(spaces.is_local(batch.locations))
+        lasts = (batch.locations[at] - spaces.local.location) % spaces.local_stride + batch.length - 1
+        if isinstance(op, Print):
+            self._printed.update(lasts.tolist())
+        elif len(doubtful := np.flatnonzero(self._near_end[lasts] >= 0)):
+            for last, index in zip(*np.unique(lasts[doubtful], return_index=True), strict=True):
+                variable = self._variables[self._near_end[last]]
+                is_scalar = batch.length == variable.size
+                if not is_scalar and last > self._furthest.get(variable, (0,))[0]:
+                    lane = batch.threads[at[doubtful[index]], None] - self._grid.first
+                    self._furthest[variable] = int(last), op, lane
+
+    def overrun(self) -> Fault | None:
+        """After the run, since it may take a compilation."""
+        for variable, (last, op, lane) in self._furthest.items():
+            is_printed = any(0 <= offset - variable.offset < variable.size for offset in self._printed)
+            if not is_printed and (types := self._grid.launch.binary.types()):
+                fitting = (size for size in types.local_sizes if 0 <= variable.size - size <= variable.slack)
+                if (byte := last - variable.offset) >= (size := max(fitting, default=variable.size)):
+                    action = f"writes byte {byte} of a local variable, which has {size}"
+                    return self._grid.fault("out-of-bounds", action, op, lane, "check the index")
+        return None
