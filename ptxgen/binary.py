@@ -30,7 +30,7 @@ class Binary:
     """A compiled source. `registers` is each kernel's count per thread, as ptxas reports it.
 
     `parameters` are the names of a kernel's parameters, where the source is not C++. `spills` are the
-    functions that keep registers in memory. `types` may take a compilation, and gives None without the source.
+    functions that keep registers in memory. `types` may take a compilation, and needs the source.
     """
 
     name: str

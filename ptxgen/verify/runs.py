@@ -109,8 +109,7 @@ def _review(run: Run, monitor: Monitor) -> None:
     with np.errstate(all="ignore"):
         review = monitor.forgetting.conclude(is_timed=run.fault is None)
     swizzles = (f for grid in monitor.machine.grids for f in mismatched_swizzles(grid, monitor.races.flows))
-    overruns = (arrays.overrun() for arrays in monitor.accesses.local_arrays.values() if not run.fault)
-    _report_late(run, monitor.findings, [*review.faults, monitor.accesses.early_use, *swizzles, *overruns])
+    _report_late(run, monitor.findings, [*review.faults, monitor.accesses.early_use, *swizzles])
     if monitor.proof and not any(grid.living.any() for grid in monitor.machine.grids):
         with np.errstate(all="ignore"):
             give_ups = monitor.polls.give_ups

@@ -14,7 +14,7 @@ from ptxgen.ptx.effects import leaves
 from ptxgen.ptx.syntax import Block, Declaration, Function, Module, Name, Variable
 from ptxgen.ptx.types import TYPES
 from ptxgen.sim.operands.literals import elements, initial_bytes, type_bytes
-from ptxgen.sim.state.bounds import LOCAL_TAG_SHIFT, tag
+from ptxgen.sim.state.bounds import tag
 from ptxgen.sim.state.grid import Program
 from ptxgen.sim.state.slots import Slot, Symbol
 from ptxgen.sim.stops import NotModelled
@@ -115,7 +115,7 @@ class Layout:
         program = self.program
         offset, own = (
             round_up(program.local_bytes + gap, align) + skew,
-            tag(len(program.local), LOCAL_TAG_SHIFT),
+            tag(len(program.local)),
         )
         program.local.append(Symbol(name, "local", size, offset, tag=own, slack=slack))
         program.local_bytes = program.local[-1].offset + size + gap

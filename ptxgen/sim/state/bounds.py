@@ -1,7 +1,7 @@
 """Checks that an address lies in the shared or local variable that it was computed from.
 
-An address may carry its variable's *tag* in the bits above its offset. Arithmetic keeps the tag, so an index
-that leads into another variable arrives there with the wrong one. An address without a tag is taken as it is.
+A local address carries its variable's *tag* in the bits above its offset. Arithmetic keeps the tag, so an
+index that leads into another variable arrives with the wrong one. An address without a tag is taken as it is.
 """
 
 import numpy as np
@@ -9,21 +9,19 @@ import numpy as np
 from ptxgen.backend import Array
 from ptxgen.sim.state.slots import Symbol
 
-# The lowest bit of a tag. Above a shared address's tag is the block's rank in its cluster.
-SHARED_TAG_SHIFT, LOCAL_TAG_SHIFT = 19, 24
-_TAGS = 31
+_TAGS, _TAG_SHIFT = 31, 24
 
 
-def tag(number: int, shift: int) -> int:
+def tag(number: int) -> int:
     """Of the variable with this number. Neighbours get tags that lie far apart."""
-    return 1 + number * 12 % _TAGS << shift
+    return 1 + number * 12 % _TAGS << _TAG_SHIFT
 
 
 class Bounds:
-    def __init__(self, variables: list[Symbol], tag_shift: int) -> None:
+    def __init__(self, variables: list[Symbol]) -> None:
         self.variables = variables
         self.room = self.room_in(variables)
-        self._offset_bits, self._tags = (1 << tag_shift) - 1, None
+        self._tags = None
         if any(variable.tag for variable in variables):
             self._tags = np.zeros(len(self.room), np.int32)
             for variable in variables:
@@ -40,7 +38,7 @@ class Bounds:
         """The offsets of the addresses, and whether `size` bytes at each are in bounds."""
         if self._tags is None:
             return addresses, (room.take(addresses, mode="clip") >= size) & (addresses >= 0)
-        offsets = addresses & self._offset_bits
+        offsets = addresses & (1 << _TAG_SHIFT) - 1
         tags = addresses - offsets
         is_own = (tags == self._tags.take(offsets, mode="clip")) | (tags == 0)
         return offsets, (room.take(offsets, mode="clip") >= size) & is_own

@@ -64,6 +64,7 @@ class Program:
     """A kernel as a flat list of operations.
 
     `address_sources` has, by the slot of an address, the offsets of the shared variables that it can be in.
+    `address_holders` are all the slots that can be computed from such a variable's address.
     """
 
     name: str
@@ -78,6 +79,7 @@ class Program:
     directives: dict[str, tuple[int, ...]] = field(default_factory=dict)
     dynamic_shared: Symbol = _DYNAMIC_SHARED
     address_sources: dict[int, frozenset[int]] = field(default_factory=dict)
+    address_holders: set[int] = field(default_factory=set)
     local_bytes: int = 0
     has_tensor_memory: bool = False
     has_reserved_shared: bool = False

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ptxgen.backend import POISON, Array
-from ptxgen.sim.state.bounds import LOCAL_TAG_SHIFT, SHARED_TAG_SHIFT, Bounds, nearest
+from ptxgen.sim.state.bounds import Bounds, nearest
 from ptxgen.sim.state.memory import ALIGNMENT, LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS, Memory
 from ptxgen.sim.state.shape import Shape
 from ptxgen.sim.state.slots import Symbol
@@ -40,7 +40,7 @@ class Spaces:
             self._tensor_start + has_tensor_memory * _SLICE_BYTES * TENSOR_LANES // TENSOR_SLICE
         )
         self.local_stride = round_up(max((v.offset + v.size for v in local), default=0), 32)
-        self._shared, self._local = Bounds(variables, SHARED_TAG_SHIFT), Bounds(local, LOCAL_TAG_SHIFT)
+        self._shared, self._local = Bounds(variables), Bounds(local)
         self._sources, self._rooms = address_sources, dict[frozenset[int] | None, Array]()
         self._own_room: Array | None = None  # a row for each lane, once `alloca` has made them differ
         self.shared = self.memory.allocate(self.shared_stride * shape.blocks, "shared", fill=POISON)

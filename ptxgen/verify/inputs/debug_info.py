@@ -59,7 +59,7 @@ class _Reader:
             at for at, entry in entries.items() if any(child.tag == _MEMBER for child in entry.children)
         )
         paddings = [padding for padding in dict.fromkeys(map(self.layout, filled)) if any(padding)]
-        pointees, variables, sizes = {}, {}, set()
+        pointees, variables, sizes = {}, dict[str, bytes](), set()
         for owner in entries.values():
             declared = [c for c in owner.children if c.tag in (_VARIABLE, _PARAMETER) and _TYPE in c.values]
             if owner.tag in _NAMESPACES:

@@ -44,7 +44,7 @@ class Accesses:
         self.argued: set[Op] = set()  # a proof checks that the blocks are there whose memory these use
         self._late_loads: LateLoads | None = None
         padded = (grid for grid in self.ordering.machine.grids if any(v.slack for v in grid.program.local))
-        self.local_arrays = {grid: LocalArrays(grid) for grid in padded}
+        self._local_arrays = {grid: LocalArrays(grid) for grid in padded}
         LaunchOrder(self.ordering)
         if footprints := RECORDING.get(self.ordering.machine.memory):
             footprints.start(self.ordering)
@@ -92,8 +92,8 @@ class Accesses:
             self._late_loads.load(op, batch)
         elif self._late_loads and batch.kind.writes:
             self._late_loads.write(transfer, batch)
-        if batch.grid in self.local_arrays and (batch.kind.writes or isinstance(op, Print)):
-            self.local_arrays[batch.grid].access(op, batch)
+        if batch.grid in self._local_arrays and (batch.kind.writes or isinstance(op, Print)):
+            self._local_arrays[batch.grid].access(op, batch)
         self.judge.trackers.access(transfer)
 
     def check_races(self, op: Op, batch: Batch) -> None:

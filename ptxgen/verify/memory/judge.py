@@ -14,6 +14,7 @@ from ptxgen.sizes import WARP
 from ptxgen.verify.memory.equal_stores import EqualStores
 from ptxgen.verify.memory.pending import Batch
 from ptxgen.verify.memory.races import Pairs
+from ptxgen.verify.memory.shared_pointers import SharedPointers, has_shared_pointers
 from ptxgen.verify.order.access_kinds import Kind
 from ptxgen.verify.order.happens_before import Ordering
 from ptxgen.verify.order.vector_clocks import TIME, actor_of
@@ -76,7 +77,8 @@ class Judge:
 
     def start(self) -> None:
         self.hindsight.is_new = False
-        for tracker in filter(None, (self._identities, self._dependences)):
+        pointers = (SharedPointers(grid) for grid in self.machine.grids if has_shared_pointers(grid.program))
+        for tracker in filter(None, (self._identities, self._dependences, *pointers)):
             self.trackers.start(tracker)
 
     def keeps(self, batch: Batch) -> bool:

@@ -1,13 +1,13 @@
 """Finds a write into the padding after a local array, which PTX does not tell from the array itself.
 
-The optimised build does not say which variable lies where. So a variable is taken to be as large as the largest
-array or struct of the source that would be padded to its size.
+The optimised build does not say which variable lies where. So a variable is taken to be as large as the
+largest array or struct of the source that would be padded to its size.
 """
 
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.sim.api import Fault, Grid, Op, Print, Symbol
+from ptxgen.sim.api import Grid, Op, Print, Symbol
 from ptxgen.verify.memory.pending import Batch
 
 
@@ -20,6 +20,7 @@ class LocalArrays:
             self._near_end[max(end - variable.slack, variable.offset + 1) : end] = number
         self._furthest: dict[Symbol, tuple[int, Op, Array]] = {}  # the last byte written, by what and whom
         self._printed: set[int] = set()  # these offsets hold the arguments of `printf`, and no variable
+        grid.at_exit.append(self._check)
 
     def access(self, op: Op, batch: Batch) -> None:
         spaces = self._grid.spaces
@@ -35,13 +36,13 @@ class LocalArrays:
                     lane = batch.threads[at[doubtful[index]], None] - self._grid.first
                     self._furthest[variable] = int(last), op, lane
 
-    def overrun(self) -> Fault | None:
-        """After the run, since it may take a compilation."""
+    def _check(self, exit: Op, blocks: Array) -> None:
+        """At the end of a block, when it is known what its `printf` calls have read."""
         for variable, (last, op, lane) in self._furthest.items():
             is_printed = any(0 <= offset - variable.offset < variable.size for offset in self._printed)
             if not is_printed and (types := self._grid.launch.binary.types()):
                 fitting = (size for size in types.local_sizes if 0 <= variable.size - size <= variable.slack)
                 if (byte := last - variable.offset) >= (size := max(fitting, default=variable.size)):
                     action = f"writes byte {byte} of a local variable, which has {size}"
-                    return self._grid.fault("out-of-bounds", action, op, lane, "check the index")
-        return None
+                    raise self._grid.fault("out-of-bounds", action, op, lane, "check the index")
+        self._furthest.clear()

@@ -11,6 +11,9 @@ TILES = """__shared__ uint32_t p[1024], q[1024];
 SWAPPED = """uint32_t *from = p, *to = q; _Pragma("unroll 1") for (int i = 0; i < 2 + *f; i++) {
     out[t] += from[t + (i ? 0 : %d)]; uint32_t* was = from; from = to; to = was; }"""
 STORED = "uint32_t* volatile held[2] = {p, q}; out[t] = held[*f][t + %d];"
+APART = "(__cvta_generic_to_shared(q + *f) - __cvta_generic_to_shared(p)) / 4"
+SHUFFLED = """uint32_t a = __shfl_sync(~0u, (uint32_t)__cvta_generic_to_shared(t ? q : p), 0);
+    out[t] = *(uint32_t*)__cvta_shared_to_generic(a + %d);"""
 LOCALS = """uint32_t p[64], q[64]; _Pragma("unroll 1") for (int i = 0; i < 64; i++) p[i] = q[i] = x[i];
     out[t] = p[*f + %d] + q[*f + %d];"""
 WRAPPED = "out[t] = ((uint4*)x + 1)[t - %du].x;"
@@ -28,6 +31,15 @@ CASES = {
     "an address in 16 bits": ("verified", TILES + """
         volatile unsigned short a = __cvta_generic_to_shared(t % 2 ? p : q);
         out[t] = *(uint32_t*)__cvta_shared_to_generic(a);"""),
+    "... with an index into the one after": ("out-of-bounds", TILES + """
+        volatile unsigned short a = __cvta_generic_to_shared(t < 99 + *f ? p : q);
+        out[t] = *(uint32_t*)__cvta_shared_to_generic(a + 6144);"""),
+    "a distance in 16 bits": ("verified", TILES + f"out[t] = p[{APART} & 0xffff];"),
+    "a choice by arithmetic": ("verified", TILES + f"out[t] = p[t % 2 * ({APART})];"),
+    "a pointer from another lane": ("verified", TILES + SHUFFLED % 0),
+    "... with an index past its end": ("out-of-bounds", TILES + SHUFFLED % 6144),
+    "a poll through a chosen pointer": ("out-of-bounds", TILES + """
+        volatile uint32_t* from = *f ? q : p; while (from[1536] == 0) {}"""),
     "local arrays": ("verified", LOCALS % (63, 0)),
     "far into the next local array": ("out-of-bounds", LOCALS % (112, 0)),
     "far into the local array before": ("out-of-bounds", LOCALS.replace("*f", "(int)*f") % (0, -48)),
