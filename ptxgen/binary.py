@@ -12,13 +12,14 @@ class Types(NamedTuple):
 
     `paddings` are the layouts that have any. `pointees` has, for each parameter of each kernel, the layout
     behind each pointer, by its offset. `variables` has that of each global variable's elements. Either is
-    empty if the type says nothing. `local_sizes` are the bytes of the functions' arrays and structs.
+    empty if the type says nothing. `local_sizes` has the bytes of each local array and struct, and whether
+    one of that size holds an array.
     """
 
     paddings: list[bytes]
     pointees: Mapping[str, list[dict[int, bytes]]]
     variables: Mapping[str, bytes]
-    local_sizes: set[int]
+    local_sizes: Mapping[int, bool]
 
 
 def no_types() -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 from ptxgen.ptx.occupancy import chip
 from ptxgen.ptx.targets import Target
+from ptxgen.sim.loader import MAX_GRID
 
-MAX_GRID = (2**31 - 1, 65535, 65535)
 DEFAULT_SHARED = 48 << 10
 PORTABLE_CLUSTER = 8
 # By the major number of the target: GiB of memory, MiB of L2 cache, MHz of the cores and memory, bus width.

@@ -4,7 +4,7 @@
 # isort: off
 # To run a launch, and to look at its state.
 from ptxgen.sim.budgets import Budgets, higher
-from ptxgen.sim.loader import Loaded, resident_blocks, with_whole_vectors
+from ptxgen.sim.loader import Loaded, decoded, resident_blocks, with_whole_vectors
 from ptxgen.sim.machine import Machine
 from ptxgen.sim.simulator import DEFAULT_BUDGETS, HOPPER, Progress, Simulator
 from ptxgen.sim.state.grid import Grid, Op, Placement, Program

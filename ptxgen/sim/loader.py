@@ -23,7 +23,7 @@ from ptxgen.sim.state.shape import GEOMETRY, Shape
 from ptxgen.sim.state.slots import Slot
 from ptxgen.sim.state.spaces import plain_name
 
-MAX_BLOCK = (1024, 1024, 64)
+MAX_GRID, MAX_BLOCK = (2**31 - 1, 65535, 65535), (1024, 1024, 64)
 MAX_CLUSTER = 16
 _GRID_BARRIER_BYTES = 8
 _SYSTEM_WIDE = re.compile(r"\.(?:sys|volatile|mmio)\b")
@@ -102,6 +102,12 @@ class Loader:
                 f"`{launch.entry}` asks for {shared} bytes of shared memory, "
                 f"and a block can have {self.device.shared_bytes_per_block}"
             )
+        registers = launch.binary.registers.get(launch.entry, 0)
+        if not blocks_per_multiprocessor(launch.binary.target, shape.threads, 0, registers):
+            raise LaunchError(
+                f"`{launch.entry}` has {registers} registers a thread, too many for {shape.threads} threads",
+                help="use a smaller block, or give the kernel `__launch_bounds__`",
+            )
         addresses = self.place_globals(launch.binary, program, launch.device)
         parameters = self._place_parameters(program, arguments)
         barrier = self.memory.allocate(_GRID_BARRIER_BYTES, "the grid barrier").address
@@ -138,7 +144,10 @@ class Loader:
         fresh = [symbol for name, symbol in program.globals.items() if name not in addresses]
         for symbol in fresh:
             name, is_constant = f"`{plain_name(symbol.name)}`", symbol.space == "const"
-            addresses[symbol.name] = self.memory.allocate(symbol.size, name, is_constant=is_constant).address
+            held = self.memory.allocate(
+                symbol.size, name, misalign=symbol.offset % ALIGNMENT, is_constant=is_constant
+            )
+            addresses[symbol.name] = held.address
         for symbol in fresh:
             data = initial_bytes(symbol, addresses)
             self.memory.view(Buffer(addresses[symbol.name], len(data)))[:] = data
@@ -155,7 +164,8 @@ def resident_blocks(launch: Launch, multiprocessors: int) -> int:
     """How many of the launch's blocks that many SMs hold at once, at most. A cluster starts as a whole."""
     binary, program = launch.binary, decoded(launch.binary, launch.entry)
     cluster = math.prod(dim3(launch.cluster or _declared(program, "reqnctapercluster") or 1))
-    threads, registers = max(math.prod(dim3(launch.block)), 1), binary.registers.get(launch.entry, 0)
+    block = _declared(program, "reqntid") or dim3(launch.block)
+    threads, registers = max(math.prod(block), 1), binary.registers.get(launch.entry, 0)
     each = blocks_per_multiprocessor(
         binary.target, threads, shared_bytes(launch), registers, _barriers(program)
     )
@@ -178,17 +188,30 @@ def _declared(program: Program, directive: str) -> Dim3 | None:
 def shape_of(launch: Launch, program: Program) -> Shape:
     required_cluster = _declared(program, "reqnctapercluster")
     cluster = dim3(launch.cluster) if launch.cluster else required_cluster or (1, 1, 1)
-    shape = Shape(dim3(launch.grid), dim3(launch.block), cluster)
+    shape, required_block = (
+        Shape(dim3(launch.grid), dim3(launch.block), cluster),
+        _declared(program, "reqntid"),
+    )
+    if "blocksareclusters" in program.directives and required_block:  # the launch counts clusters
+        x, y, z = (count * size for count, size in zip(shape.grid, cluster, strict=True))
+        shape = Shape((x, y, z), required_block if shape.threads == 1 else shape.block, cluster)
     if min(*shape.grid, *shape.block, *cluster) < 1:
         raise LaunchError("the grid, the block and the cluster must each be at least 1 in every dimension")
     most = min(math.prod(_declared(program, "maxntid") or MAX_BLOCK), MAX_BLOCK[0])
-    required_block = _declared(program, "reqntid")
+    if any(size > limit for size, limit in zip(shape.grid, MAX_GRID, strict=True)):
+        raise LaunchError(f"a grid can have at most {MAX_GRID} blocks")
     if shape.threads > most or shape.block[2] > MAX_BLOCK[2]:
         raise LaunchError(f"a block of `{launch.entry}` can have at most {most} threads, not {shape.block}")
     if required_block not in (None, shape.block):
         raise LaunchError(f"`{launch.entry}` requires blocks of {required_block} threads, not {shape.block}")
     if required_cluster not in (None, cluster):
         raise LaunchError(f"`{launch.entry}` requires clusters of {required_cluster} blocks, not {cluster}")
+    if "explicitcluster" in program.directives and not (launch.cluster or required_cluster):
+        raise LaunchError(f"`{launch.entry}` must be launched with the size of its clusters")
+    if shape.cluster_size > (
+        most := max(program.directives.get("maxclusterrank", ()), default=shape.cluster_size)
+    ):
+        raise LaunchError(f"a cluster of `{launch.entry}` can have at most {most} blocks")
     largest = MAX_CLUSTER if launch.binary.target.number >= 90 else 1
     if shape.cluster_size > largest:
         raise LaunchError(f"a cluster on {launch.binary.target} can have at most {largest} blocks")

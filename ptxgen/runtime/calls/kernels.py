@@ -224,8 +224,6 @@ def _check(rt: Runtime, function: Function, launch: Launch) -> None:
         raise Refused(
             Code.INVALID_CLUSTER_SIZE if is_cluster else Code.INVALID_CONFIGURATION, error.message
         ) from None
-    if any(size > most for size, most in zip(shape.grid, card.MAX_GRID, strict=True)):
-        raise Refused(Code.INVALID_CONFIGURATION, f"a grid can have at most {card.MAX_GRID} blocks")
     if shape.threads > (most := _most_threads(function)):
         raise Refused(Code.OUT_OF_RESOURCES, f"with its registers, a block can have at most {most} threads")
     if launch.shared_bytes > (limit := _dynamic_limit(rt, function)):

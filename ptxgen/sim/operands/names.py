@@ -168,7 +168,8 @@ class Layout:
         if declaration.space not in ("global", "const") or "extern" in declaration.qualifiers:
             raise NotModelled
         size, (type_name, _) = _size(declaration, variable), _element_type(declaration)
-        symbol = Symbol(variable.name, declaration.space, size, 0, type_name, variable.initializer)
+        offset = self._constant_offset(variable) if declaration.space == "const" else 0
+        symbol = Symbol(variable.name, declaration.space, size, offset, type_name, variable.initializer)
         self._placed[variable] = symbol
         for leaf in leaves(variable.initializer) if variable.initializer else ():
             if isinstance(leaf, Name):
@@ -178,6 +179,17 @@ class Layout:
         initial_bytes(symbol, dict.fromkeys(known, 0))
         self.program.globals[symbol.name] = symbol
         return symbol
+
+    def _constant_offset(self, wanted: Variable) -> int:
+        """ptxas packs all of a module's constants, used or not, in the order of declaration."""
+        offset = 0
+        for declaration, variable in self._declared.values():
+            if declaration.space == "const" and "extern" not in declaration.qualifiers:
+                offset = round_up(offset, _alignment(declaration))
+                if variable is wanted:
+                    return offset
+                offset += _size(declaration, variable)
+        return 0
 
 
 def _declarations(block: Block | None) -> Iterator[Declaration]:

@@ -18,19 +18,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from ptxgen.diagnostics.text import counted
-from ptxgen.errors import CompileError, InputError, LaunchError
+from ptxgen.errors import CompileError, InputError, LaunchError, UnavailableError
 from ptxgen.ptx.parser import load_grammar
 from ptxgen.ptx.targets import Target
 from ptxgen.sim.api import Budgets
 from ptxgen.sizes import parse_bytes
+from ptxgen.verify.inputs.debug_build import debug_steps, is_hidden_fault, may_hide_faults
 from ptxgen.verify.inputs.kernels import Kernel, compile_kernel, find_kernel
 from ptxgen.verify.inputs.program import read_ptx, read_source
-from ptxgen.verify.inputs.unset_variables import DEBUG_STEPS, may_use_unset_variable
 from ptxgen.verify.report.waivers import Waivers
 
 if TYPE_CHECKING:
     from ptxgen.backend import Dim3
     from ptxgen.verify.inputs.arguments import Given
+    from ptxgen.verify.inputs.host_arrays import HostArrays
     from ptxgen.verify.report import Report
 
 __all__ = ["verify_file"]
@@ -79,13 +80,14 @@ def verify_file(
         found = load(_listed(flags))
 
     from ptxgen.backend import Launch
+    from ptxgen.sim.api import decoded
     from ptxgen.verify.inputs.arguments import Reader, arrays_in
     from ptxgen.verify.inputs.variables import set_variable
     from ptxgen.verify.report import Report
     from ptxgen.verify.verifier import Verifier
 
-    def verify(found: Kernel, budgets: Budgets, *, is_debug_build: bool) -> Report:
-        binary = found.binary
+    def verify(found: Kernel, budgets: Budgets, *, is_debug_build: bool) -> tuple[Report, HostArrays | None]:
+        binary, results = found.binary, None
         verifier = Verifier(
             binary.target,
             budgets=budgets,
@@ -102,32 +104,32 @@ def verify_file(
             values = reader.arguments(found, arguments)
             for name, value in variables.items():
                 set_variable(found, name, value, reader, verifier)
+            # Cooperative groups find the grid barrier through registers that only such a launch fills.
+            is_cooperative = any(slot.key == "%envreg2" for slot in decoded(binary, found.entry).slots)
             verifier.launch(
-                Launch(binary, found.entry, *shape, values, clustered, shared_bytes, found.is_cooperative)
+                Launch(binary, found.entry, *shape, values, clustered, shared_bytes, is_cooperative)
             )
-            if not is_debug_build:
-                reader.arrays.copy_back()
+            results = reader.arrays
         except LaunchError as error:
             if verifier.verification == untouched:
                 message = error.message.replace(f"`{found.entry}`", f"`{found.name}`")
                 raise InputError(message, path=path, help=error.help) from None
-        blocks, threads = (math.prod(size) for size in shape)
         subject = (
             f"{found.name} on {binary.target}, {counted(blocks, 'block')} of {counted(threads, 'thread')}"
         )
-        return Report(subject, verifier.verification, verifier.timelines)
+        return Report(subject, verifier.verification, verifier.timelines), results
 
-    budgets = budgets or Budgets()
-    if may_use_unset_variable(found.binary):
-        with suppress(InputError):
-            report = verify(
-                load([*_listed(flags), "-G"]),
-                replace(budgets, steps=min(budgets.steps, DEBUG_STEPS)),
-                is_debug_build=True,
-            )
-            if {finding.rule for finding in report.verification.diagnostics} == {"uninitialized-read"}:
-                return report
-    return verify(found, budgets, is_debug_build=False)
+    budgets, (blocks, threads) = budgets or Budgets(), (math.prod(size) for size in shape)
+    report, results = verify(found, budgets, is_debug_build=False)
+    if report.verification.verdict != "fault" and may_hide_faults(found.binary):
+        budgets = replace(budgets, steps=min(budgets.steps, debug_steps(blocks * threads)), schedules=1)
+        with suppress(InputError, UnavailableError):
+            other, _ = verify(load([*_listed(flags), "-G"]), budgets, is_debug_build=True)
+            if hidden := tuple(filter(is_hidden_fault, other.verification.diagnostics)):
+                return replace(other, verification=replace(other.verification, diagnostics=hidden))
+    if results:
+        results.copy_back()
+    return report
 
 
 def _listed(items: Sequence[T]) -> Sequence[T]:

@@ -90,6 +90,7 @@ class Reader:
         if len(given.data) != parameter.size:
             message = f"that is {counted(len(given.data), 'byte')}, and the parameter has {parameter.size}"
             raise InputError(message, help=None if parameter.type else _layouts(given, parameter))
+        structs.check_fields(given, parameter.reads)
         return np.frombuffer(given.data, np.uint8)
 
     def value(self, value: Given, element: str | None = None) -> Value:

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -59,14 +60,15 @@ class _Reader:
             at for at, entry in entries.items() if any(child.tag == _MEMBER for child in entry.children)
         )
         paddings = [padding for padding in dict.fromkeys(map(self.layout, filled)) if any(padding)]
-        pointees, variables, sizes = {}, dict[str, bytes](), set()
+        pointees, variables, sizes = {}, dict[str, bytes](), defaultdict[int, bool](bool)
         for owner in entries.values():
             declared = [c for c in owner.children if c.tag in (_VARIABLE, _PARAMETER) and _TYPE in c.values]
             if owner.tag in _NAMESPACES:
                 variables |= {one.texts.get(_NAME, ""): self._element(one.values[_TYPE]) for one in declared}
             else:
-                types = (one.values[_TYPE] for one in declared)
-                sizes |= {len(self.layout(at)) for at in types if self._plain(at).tag in (_ARRAY, *_RECORDS)}
+                for at in (one.values[_TYPE] for one in declared):
+                    if self._plain(at).tag in (_ARRAY, *_RECORDS):
+                        sizes[len(self.layout(at))] |= self._has_array(at)
             parameters = (one.values[_TYPE] for one in declared if one.tag == _PARAMETER)
             if _LINKAGE in owner.texts:
                 pointees[owner.texts[_LINKAGE]] = [dict(self._pointers(at, 0)) for at in parameters]
@@ -107,6 +109,11 @@ class _Reader:
                 and _BITS not in member
             ):
                 yield member.get(_LOCATION, 0), member[_TYPE]
+
+    def _has_array(self, offset: int) -> bool:
+        return self._plain(offset).tag == _ARRAY or any(
+            self._has_array(at) for _, at in self._members(offset)
+        )
 
     def _element(self, offset: int) -> bytes:
         """The layout of a struct, or of an array's structs. Empty for types that often carry other data."""

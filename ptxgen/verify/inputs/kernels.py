@@ -60,11 +60,6 @@ class Kernel:
         return short_name(plain_name(self.entry))
 
     @property
-    def is_cooperative(self) -> bool:
-        """Cooperative groups find the grid barrier through registers that only such a launch fills."""
-        return "%envreg" in self.binary.ptx
-
-    @property
     def signature(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters))})"
 

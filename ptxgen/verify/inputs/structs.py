@@ -42,5 +42,23 @@ def laid_out(fields: Sequence[Value]) -> Value:
     return Value(bytes(data + bytes(-len(data) % widest)) or b"\0", widest, tuple(layout))
 
 
+def check_fields(given: Value, reads: Sequence[tuple[int, str]]) -> None:
+    """A bare number is an `int` or a `float`. Refuses one that the kernel would read as another number.
+
+    `reads` are offsets and types. A kernel may copy any field as an integer, or two of them as one.
+    """
+    fields = dict(given.layout)
+    for start, kind in reads:
+        vector, _, read = kind.rpartition(".")
+        size = int(read[1:]) // 8
+        for offset in range(start, start + size * int(vector[1:] or 1), size):
+            field, data = fields.get(offset), given.data[offset : offset + 4]
+            if field in ("s32", "f32") and field != read and any(data):
+                is_widened = size == 8 and offset + 4 not in fields and (field == "f32" or data[3] >= 128)
+                if read[0] == "f" or is_widened:
+                    message = f"the field at byte {offset} is {field}, and the kernel reads {read} there"
+                    raise InputError(message, help=f"name its type, as in {read.replace('b', 'u')}:1")
+
+
 def describe(layout: Sequence[tuple[int, str]]) -> str:
     return ", ".join(f"{name} at {offset}" for offset, name in layout)

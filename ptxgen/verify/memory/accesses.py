@@ -14,6 +14,7 @@ from ptxgen.verify.memory.lifetimes import BlockLifetimes
 from ptxgen.verify.memory.local_arrays import LocalArrays
 from ptxgen.verify.memory.pending import Batch
 from ptxgen.verify.memory.races import Races
+from ptxgen.verify.memory.state_spaces import StateSpaces
 from ptxgen.verify.memory.unwritten import UnwrittenReads
 from ptxgen.verify.order.access_kinds import Kind
 from ptxgen.verify.order.launch_order import LaunchOrder
@@ -43,6 +44,7 @@ class Accesses:
         self.lifetimes = BlockLifetimes(races)
         self.argued: set[Op] = set()  # a proof checks that the blocks are there whose memory these use
         self._late_loads: LateLoads | None = None
+        self._spaces = {grid: StateSpaces(grid) for grid in self.ordering.machine.grids}
         padded = (grid for grid in self.ordering.machine.grids if any(v.slack for v in grid.program.local))
         self._local_arrays = {grid: LocalArrays(grid) for grid in padded}
         LaunchOrder(self.ordering)
@@ -73,6 +75,7 @@ class Accesses:
 
     def check(self, op: Op, batch: Batch, *, reads: bool) -> None:
         transfer = _transfer(op, batch, reads=reads)
+        self._spaces[batch.grid].check(op, batch)
         if reads:
             self.unwritten.check(transfer, batch)
         if is_load(batch.kind):

@@ -1,7 +1,8 @@
 """Finds a write into the padding after a local array, which PTX does not tell from the array itself.
 
 The optimised build does not say which variable lies where. So a variable is taken to be as large as the
-largest array or struct of the source that would be padded to its size.
+largest array or struct of the source that would be padded to its size. Temporaries are not declared, so that
+must also be one with an array.
 """
 
 import numpy as np
@@ -31,18 +32,20 @@ class LocalArrays:
         elif len(doubtful := np.flatnonzero(self._near_end[lasts] >= 0)):
             for last, index in zip(*np.unique(lasts[doubtful], return_index=True), strict=True):
                 variable = self._variables[self._near_end[last]]
-                is_scalar = batch.length == variable.size
-                if not is_scalar and last > self._furthest.get(variable, (0,))[0]:
+                is_first = last < variable.offset + batch.length  # as a scalar's is
+                if not is_first and last > self._furthest.get(variable, (0,))[0]:
                     lane = batch.threads[at[doubtful[index]], None] - self._grid.first
                     self._furthest[variable] = int(last), op, lane
 
     def _check(self, exit: Op, blocks: Array) -> None:
-        """At the end of a block, when it is known what its `printf` calls have read."""
+        """Once all threads have ended, and so it is known what `printf` has read."""
+        if self._grid.living.any():
+            return
         for variable, (last, op, lane) in self._furthest.items():
             is_printed = any(0 <= offset - variable.offset < variable.size for offset in self._printed)
             if not is_printed and (types := self._grid.launch.binary.types()):
                 fitting = (size for size in types.local_sizes if 0 <= variable.size - size <= variable.slack)
-                if (byte := last - variable.offset) >= (size := max(fitting, default=variable.size)):
+                size, byte = max(fitting, default=0), last - variable.offset
+                if byte >= size and types.local_sizes.get(size):
                     action = f"writes byte {byte} of a local variable, which has {size}"
                     raise self._grid.fault("out-of-bounds", action, op, lane, "check the index")
-        self._furthest.clear()

@@ -84,7 +84,8 @@ def _looks_like_padding(op: Store, offsets: Array, blank: Array, is_unset: Array
 @functools.lru_cache(maxsize=16)
 def _copies(program: Program) -> set[int]:
     """The slots that hold bytes as they were loaded."""
-    loaded = (slot for op in program.code if isinstance(op, Load | Exchange) for slot in op.writes)
+    loads = (op for op in program.code if isinstance(op, Load) or (isinstance(op, Exchange) and op.shuffle))
+    loaded = (slot for op in loads for slot in op.writes)
     moves = (op for op in program.code if isinstance(op, Compute) and op.opcode in ("mov", "selp", "prmt"))
     return graph.reachable(carriers(moves, program.slots), loaded)
 

@@ -6,6 +6,11 @@ CASES = {
     "a sum": ("fault", "float a; for (int i = 0; i < n; i++) a += x[i]; out[t] = a;"),
     "a count that decides a store": ("fault", """
         int c; for (int i = 0; i < n; i++) c += x[i] > 0; if (c > 2) out[t] = 1;"""),
+    "a constant on one path": ("fault", "float s; if (t < n) s = 1; out[t] = s;"),
+    "... that is used only there": ("verified", "float s; if (t < n) s = 1; if (t < n) out[t] = s;"),
+    "a missing element": ("fault", "float4 v; v.x = v.y = v.z = x[t]; if (t < n) ((float4*)out)[t] = v;"),
+    "a pointer": ("fault", "float* p; if (t < n) p = out + t; *p = 1;"),
+    "a shared flag": ("fault", "__shared__ int s; if (n > 9) s = 1; __syncthreads(); out[t] = s;"),
     "the unloaded tail of a tile": ("verified", """float v[2];
         for (int i = 0; i < 2; i++) if (2 * t + i < n) v[i] = x[2 * t + i];
         for (int i = 0; i < 2; i++) { if (v[i] < 0) v[i] = 0; v[i] *= 2; }
@@ -20,3 +25,11 @@ def test_a_variable_that_is_declared_with_no_value(verify_text, name):
     found = verify_text(text, "buffer:256", "buffer:256", "5")
     assert found.verdict == verdict, found
     assert {finding.rule for finding in found.diagnostics} <= {"uninitialized-read"}
+
+
+@pytest.mark.parametrize(("length", "rules"), [(4, []), (5, ["out-of-bounds"])])
+def test_an_array_in_registers_has_bounds(verify_text, length, rules):
+    text = f"""__global__ void k(float* x) {{ float a[4] = {{1, 2, 3, 4}}, sum = 0;
+        for (int i = 0; i < {length}; i++) sum += a[i] * x[i];
+        *x = sum; }}"""
+    assert [finding.rule for finding in verify_text(text, "buffer:64", block=1).diagnostics] == rules

@@ -1,0 +1,69 @@
+"""Notices source whose faults the optimiser may hide, so that only a debug build shows them.
+
+It gives a variable that has no value one of its choice, and drops an access past an array in registers.
+"""
+
+import re
+from collections.abc import Iterator
+
+from ptxgen.binary import Binary
+from ptxgen.diagnostics import Diagnostic
+from ptxgen.verify.report.names import without_comments
+
+# The budget of a run of the debug build, and that budget times its threads.
+_STEPS, _THREAD_STEPS = 50_000, 50_000_000
+_LARGEST_PTX = 200_000  # beyond that, a debug build takes too long
+_WARNINGS = re.compile(r"is used before its value is set|missing return statement|subscript out of range")
+# A statement that starts with a type and a name.
+_DECLARATION = re.compile(
+    r"(?:[;{}]|^#.*)\s*(?!(?:return|else|using|typedef|extern|goto|struct|class|enum|namespace)\b)"
+    r"(?=((?:[\w:]+(?:<[^;{}()]{0,200}>)?(?:\(\w+\))?[\s*]+){1,6})(\w+\s*[\[=,;][^;]{0,400}))",
+    re.M,
+)
+_LIBRARY = re.compile(r'#\s*include\s*[<"](?:cooperative_groups|(?:cuda|cub|thrust|cute|cutlass)/)')
+_INDEX = r"(?:\[[^\]\n]{0,80}\]){1,4}"
+_UPDATED = re.compile(rf"\b(\w+)(?:{_INDEX})?\s*(?:[-+*|^]=|=\s*(?:f?max|f?min|fma)f?\([^;]{{0,200}}?\b\1\b)")
+_GLOBAL = re.compile(r"\b__(?:device|constant|managed)__\b")
+_BRACKETED = re.compile(r"\([^()]*\)|\{[^{}]*\}")
+_ASSIGNED_NEXT = r"{0}\s*;\s*(?:{0}\s*=|asm\b[^:]*(?:::[^:]+)*:[^:]*\"=\w\"\s*\({0}\))"
+
+
+def may_hide_faults(binary: Binary) -> bool:
+    """The compiler warns of one, or the source declares an array, or a variable with no value.
+
+    The debug build of a template library takes seconds, so with one the variable must also be an accumulator.
+    """
+    if len(binary.ptx) > _LARGEST_PTX:
+        return False
+    text = without_comments(binary.source)
+    doubtful = set(_doubtful_variables(text, binary.ptx))
+    if _LIBRARY.search(text):
+        doubtful &= set(_UPDATED.findall(text))
+    return bool(doubtful) or any(map(_WARNINGS.search, binary.warnings))
+
+
+def _doubtful_variables(text: str, ptx: str) -> Iterator[str]:
+    for found in _DECLARATION.finditer(text):
+        declarators, count = found[2], 1
+        while count:
+            declarators, count = _BRACKETED.subn("", declarators)
+        for name, rest in re.findall(r"(?:^|,)[\s*]*(\w+)\s*([\[=]?)", declarators):
+            if "__shared__" in found[1]:
+                is_safe = bool(
+                    re.search(rf"\.shared\b[^;]*{name}(?:_\d+)?[\[;]", ptx)
+                )  # it is still as declared
+            else:
+                is_assigned = re.match(_ASSIGNED_NEXT.format(name), found[2] + text[found.end(2) :][:500])
+                is_safe = rest == "=" or bool(is_assigned or _GLOBAL.search(found[1]))
+            if not is_safe:
+                yield name
+
+
+def debug_steps(threads: int) -> int:
+    return min(_STEPS, _THREAD_STEPS // threads)
+
+
+def is_hidden_fault(finding: Diagnostic) -> bool:
+    """Other findings may be the debug build's own, such as a load that the optimiser moves into an `if`."""
+    is_overrun = finding.rule == "out-of-bounds" and "a local variable" in finding.message
+    return is_overrun or finding.rule == "uninitialized-read"
