@@ -1,7 +1,9 @@
 """What a compiler makes, and a backend runs."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from ptxgen.ptx.targets import Target
@@ -44,3 +46,7 @@ class Binary:
     parameters: tuple[str, ...] = ()
     spills: tuple[str, ...] = ()
     types: Callable[[], Types | None] = field(default=no_types, compare=False)
+
+    @cached_property
+    def is_debug_build(self) -> bool:
+        return bool(re.search(r"^\s*\.target\b.*\bdebug\b", self.ptx, re.M))

@@ -23,7 +23,9 @@ _UNROLL_AS_FOR_NVCC = "-D_CCCL_META_UNROLL_LIMIT=10"
 _OPTIONS = ("--device-int128", "--ptxas-options=-v", _UNROLL_AS_FOR_NVCC)
 _AS_IN_NVCC = f"--pre-include={headers.IMPLICIT}"
 # What can name a file outside the toolkit's folders: quotes, a macro, or a path that leaves them.
-_LOCAL_INCLUDE = re.compile(r"(?:#(?:\s|/\*.*?\*/)*include\w*|__has_include\s*\()\s*(?:[^<\s\w]|\b\w|<[./])")
+_LOCAL_INCLUDE = re.compile(
+    r"(?:(?:#|%:)(?:\s|/\*.*?\*/)*include\w*|__has_include\s*\()\s*(?:[^<\s\w]|\b\w|<[./])"
+)
 _NAMES_FILES = re.compile(r"-I|-[^D].*(?:include|pch|file)|-include")
 
 
@@ -124,7 +126,7 @@ def _build(source: Source, architecture: str) -> nvrtc.Output:
 def _reads_own_headers(source: Source) -> bool:
     """NVRTC does not say which files it read, so the cache could not see one of the user's change."""
     flags = (option for option in source.options if option != _AS_IN_NVCC)
-    texts = (source.text, *source.headers.values())
+    texts = (re.sub(r"\\\r?\n", "", text) for text in (source.text, *source.headers.values()))
     return any((*source.include_dirs, *map(_NAMES_FILES.match, flags), *map(_LOCAL_INCLUDE.search, texts)))
 
 

@@ -7,6 +7,7 @@ from ptxgen.diagnostics import Note
 from ptxgen.diagnostics.verdict import Verification, combine
 from ptxgen.sim.api import Access, Loaded, Placement, with_whole_vectors
 from ptxgen.sizes import WARP
+from ptxgen.verify.explore.cancellations import cancellations, describe
 from ptxgen.verify.explore.leaders import LEADER_MATTERS, leader_expects_bytes
 from ptxgen.verify.explore.placements import alternatives, other_leaders
 from ptxgen.verify.other_data import with_other_data
@@ -19,6 +20,8 @@ _WHOLE_VECTORS = "an aligned vector of at most 8 bytes is one access"
 _LOWEST_LANE = "`elect.sync` picks the lowest lane of its mask, as CUTLASS takes it to"
 # The work, in steps, that trying every other leader may take even if it does not seem to matter.
 _LEADERS_WORK = 100_000
+_CANCELLATIONS_WORK = 500_000
+_SOME_CANCELLATIONS = "what holds for {} ways in which `try_cancel` can hand out the clusters holds for all"
 
 
 def decide(runner: Runner) -> tuple[Verification, Run]:
@@ -63,8 +66,10 @@ def _relaxed_first_looks(loaded: Loaded) -> Loaded:
 
 def _under_each_placement(runner: Runner) -> tuple[Verification, Run]:
     verification, shown = _under(runner, Placement())
-    assumed = []
-    for placement in _placements(runner) if verification.verdict != "fault" and not shown.stop else ():
+    assumed: list[str] = []
+    for placement in (
+        _placements(runner, assumed) if verification.verdict != "fault" and not shown.stop else ()
+    ):
         if placement.leader and _LOWEST_LANE in assumed:
             continue
         other, run = _under(runner, placement)
@@ -77,7 +82,10 @@ def _under_each_placement(runner: Runner) -> tuple[Verification, Run]:
             return other, run
         elif verification.verdict == "verified":
             verification = combine((verification, other))
-    if verification.verdict == "verified":
+    if verification.verdict == "verified" and assumed and runner.strict:
+        reason = Note(f"no fault showed, but --strict does not assume that {assumed[0]}")
+        verification = Verification("unknown", reasons=(reason,))
+    elif verification.verdict == "verified":
         verification = replace(verification, assumptions=(*verification.assumptions, *dict.fromkeys(assumed)))
     return verification, shown
 
@@ -88,9 +96,16 @@ def _only_lane_0_expects_bytes(runner: Runner, with_last_lane: Verification) -> 
     return hangs and is_producer and LEADER_MATTERS in runner.choosers and not runner.strict
 
 
-def _placements(runner: Runner) -> Iterator[Placement]:
+def _placements(runner: Runner, assumed: list[str]) -> Iterator[Placement]:
+    """Adds to `assumed` if it leaves out any that could matter."""
+    affordable = _CANCELLATIONS_WORK // max(runner.work, 1)
     is_cheap = runner.work * len(other_leaders()) <= _LEADERS_WORK
     yield from alternatives(runner.choosers)
+    if "try_cancel" in runner.choosers:
+        clusters = max(loaded.shape.blocks // loaded.shape.cluster_size for loaded in runner.launches)
+        ways, are_all = cancellations(clusters, affordable)
+        yield from (Placement(chains=chains) for chains in ways)
+        assumed += [] if are_all else [_SOME_CANCELLATIONS.format(len(ways))]
     if "elect" in runner.choosers and (is_cheap or runner.strict or LEADER_MATTERS in runner.choosers):
         yield from other_leaders()
 
@@ -108,12 +123,10 @@ def _under(runner: Runner, placement: Placement) -> tuple[Verification, Run]:
 def _describe(placement: Placement) -> str:
     if placement.leader:
         return f"`elect.sync` picks lane {placement.leader}, or the nearest one in its mask"
-    if placement.running_clusters != Placement().running_clusters:
-        return (
-            "one cluster cancels all the others" if placement.running_clusters else "no cluster is cancelled"
-        )
     if placement.error:
         return f"approximate instructions give a little too {'much' if placement.error > 0 else 'little'}"
+    if placement.chains:
+        return describe(placement.chains)
     if placement.multiprocessor:
         return f"the blocks run on the {placement.multiprocessor} SM and warp slots"
     return "`activemask` sees only some of the lanes that took the same path"

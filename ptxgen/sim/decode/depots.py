@@ -5,6 +5,7 @@ of a variable only as `add.u64 %rd, %SP, start`, and adds any index to that. So 
 """
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -30,10 +31,11 @@ def with_variables_apart(body: Block, layout: Layout, names: Names) -> Block:
     (whole,), align = depot.variables, depot.align or 1
     size = whole.shape[0] or 0
     starts = sorted({0, *(start for start in _starts(body) if 0 < start < size)})
-    parts = [
-        layout.local(whole.name, b - a, align, skew=a % align, slack=min(align, b & -b) - 1)
-        for a, b in pairwise((*starts, size))
-    ]
+    parts, direct = [], _direct_offsets(body)
+    for start, end in pairwise((*starts, size)):
+        # A variable whose address is never taken has no start of its own, and may lie where padding could.
+        slack = 0 if any(start < at < end for at in direct) else min(align, end & -end) - 1
+        parts.append(layout.local(whole.name, end - start, align, skew=start % align, slack=slack))
     names[whole.name] = parts[0]
 
     def moved(offset: Integer) -> Integer:
@@ -71,10 +73,25 @@ def _is_depot(statement: Statement) -> bool:
 
 def _starts(block: Block) -> list[int]:
     starts = []
-    for statement in block.statements:
-        match statement:
-            case Block():
-                starts += _starts(statement)
+    for instruction in _instructions(block):
+        match instruction:
             case Instruction(_, "add", ("u64",), (_, Name("%SP" | "%SPL"), Integer(start))):
                 starts.append(start)
     return starts
+
+
+def _direct_offsets(block: Block) -> set[int]:
+    offsets = set()
+    for operand in (operand for instruction in _instructions(block) for operand in instruction.operands):
+        match operand:
+            case Address((Expression("+", (Name("%SP" | "%SPL"), Integer(offset))),)):
+                offsets.add(offset)
+    return offsets
+
+
+def _instructions(block: Block) -> Iterator[Instruction]:
+    for statement in block.statements:
+        if isinstance(statement, Block):
+            yield from _instructions(statement)
+        elif isinstance(statement, Instruction):
+            yield statement

@@ -1,7 +1,7 @@
 """`clusterlaunchcontrol`: a running cluster cancels one that has not started, and does its work.
 
 The hardware chooses which clusters run. By default the first two do, and they take the others in turn. The
-verifier also lets one take them all, and lets all run. What a cluster leaves starts after its end.
+verifier tries other ways too. What a cluster leaves starts after its end.
 """
 
 import numpy as np
@@ -22,11 +22,13 @@ class ClusterQueue:
     def __init__(self, grid: Grid) -> None:
         self.grid, lanes = grid, grid.ready.pop(0)
         self._lanes = np.split(lanes, grid.shape.blocks // grid.shape.cluster_size)
-        self._runners = min(grid.machine.placement.running_clusters or len(self._lanes), len(self._lanes))
-        self._queues = [list(range(first, len(self._lanes), self._runners)) for first in range(self._runners)]
-        self._running = [0] * self._runners
+        count = len(self._lanes)
+        chains = grid.machine.placement.chains or (range(0, count, 2), range(1, count, 2))
+        self._queues = [queue for chain in chains if (queue := [n for n in chain if n < count])]
+        self._running = [0] * len(self._queues)
+        self.failures: set[int] = set()  # the locations of the responses that have failed
         grid.alive[:], grid.living[:] = False, 0
-        for runner in range(self._runners):
+        for runner in range(len(self._queues)):
             self._start(runner)
         grid.at_exit.append(self._replace_finished)
         if len(self._lanes) > 1:
@@ -35,7 +37,7 @@ class ClusterQueue:
     def cancel(self, lane: Array) -> list[int]:
         """The response: the first block of the cancelled cluster, and whether there is one."""
         shape = self.grid.shape
-        if not (queue := self._queues[int(shape.cluster_number(lane)[0]) % self._runners]):
+        if not (queue := self._queues[self._running.index(int(shape.cluster_number(lane)[0]))]):
             return _FAILED
         first = self._lanes[queue.pop(0)][:1]
         return [*(int(np.ravel(GEOMETRY[f"%ctaid.{axis}"](shape, first))[0]) for axis in "xyz"), 1]
@@ -61,10 +63,13 @@ class TryCancel(Delivery):
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         for lane in lanes.reshape(-1, 1):
-            response = np.array([grid.unit(ClusterQueue).cancel(lane)], np.uint32).view(np.uint8)
-            self.deliver(
-                grid, lane, response, self.target.locate(grid, self, lane, _RESPONSE_BYTES), [], None
-            )
+            queue, target = grid.unit(ClusterQueue), self.target.locate(grid, self, lane, _RESPONSE_BYTES)
+            if int(target[0]) in queue.failures:  # a block reuses those bytes once it has seen what they say
+                action = "tries to cancel a cluster after a request has failed, which PTX leaves undefined"
+                raise grid.fault("invalid-copy", action, self, lane, "leave the loop at the first failure")
+            if (response := queue.cancel(lane)) is _FAILED:
+                queue.failures.add(int(target[0]))
+            self.deliver(grid, lane, np.array([response], np.uint32).view(np.uint8), target, [], None)
         return True
 
 

@@ -23,7 +23,9 @@ class _Call(Op):
 
     def __init__(self, s: Decoding, results: Sequence[Operand], arguments: Sequence[Operand]) -> None:
         symbols = [s.symbol(operand) for operand in (*results, *arguments)]
-        addresses = [LOCAL_WINDOW + symbol.offset for symbol in symbols if symbol and symbol.space == "local"]
+        addresses = [
+            LOCAL_WINDOW + symbol.address for symbol in symbols if symbol and symbol.space == "local"
+        ]
         if len(addresses) != len(symbols) or len(arguments) < 2:
             raise NotModelled
         self.results, self.arguments = addresses[: len(results)], addresses[len(results) :]

@@ -35,6 +35,9 @@ class Allocate(Op):
                 f"`alloca` of more than {_STACK_BYTES} bytes in all is not modelled", self.place.span
             )
         top = self.stack.offset + self.stack.size
-        registers[self.depth][lanes], registers[self.result][lanes] = taken, LOCAL_WINDOW + top - taken
+        registers[self.depth][lanes], registers[self.result][lanes] = (
+            taken,
+            LOCAL_WINDOW + self.stack.tag + top - taken,
+        )
         grid.spaces.set_local_arrays(lanes, top - taken, sizes, top - before)
         return True

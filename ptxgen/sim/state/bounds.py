@@ -1,7 +1,7 @@
 """Checks that an address lies in the shared or local variable that it was computed from.
 
 A local address carries its variable's *tag* in the bits above its offset. Arithmetic keeps the tag, so an
-index that leads into another variable arrives with the wrong one. An address without a tag is taken as it is.
+index that leads into another variable arrives with the wrong one.
 """
 
 import numpy as np
@@ -39,8 +39,7 @@ class Bounds:
         if self._tags is None:
             return addresses, (room.take(addresses, mode="clip") >= size) & (addresses >= 0)
         offsets = addresses & (1 << _TAG_SHIFT) - 1
-        tags = addresses - offsets
-        is_own = (tags == self._tags.take(offsets, mode="clip")) | (tags == 0)
+        is_own = addresses - offsets == self._tags.take(offsets, mode="clip")
         return offsets, (room.take(offsets, mode="clip") >= size) & is_own
 
     def holder(self, offset: int) -> Symbol:

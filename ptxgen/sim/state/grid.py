@@ -94,7 +94,9 @@ class Placement(NamedTuple):
     whole_at: int | None = None  # but every other one in the code, from this one on, sees them all
     error: int = 0  # of approximate instructions, in units of the last place
     multiprocessor: Literal["first", "last"] | None = None  # the SM that all blocks share, if they do
-    running_clusters: int | None = 2  # so many start, or all, and `try_cancel` gives them the others in turn
+    chains: tuple[
+        tuple[int, ...], ...
+    ] = ()  # the first cluster of each runs, and `try_cancel` gives it the rest
 
 
 class MachineState:

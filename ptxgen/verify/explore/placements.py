@@ -39,8 +39,7 @@ def alternatives(choosers: Set[str]) -> Iterator[Placement]:
 
     Two different leaders are enough to part the elected lane from any given one. Lanes that are each alone
     synchronise least, and halves make groups that are neither. Lanes may also part or meet between one
-    `activemask` and the next. Blocks on one SM share all that is per SM. Clusters that all run
-    meet each other most, and one that cancels all the others goes furthest through its loop.
+    `activemask` and the next. Blocks on one SM share all that is per SM.
     """
     if "elect" in choosers:
         yield Placement(leader=WARP - 1)
@@ -48,8 +47,6 @@ def alternatives(choosers: Set[str]) -> Iterator[Placement]:
         yield from (Placement(active_groups=groups) for groups in (WARP, 2))
     if "another activemask" in choosers:
         yield from (Placement(active_groups=WARP, whole_at=parity) for parity in (0, 1))
-    if "try_cancel" in choosers:
-        yield from (Placement(running_clusters=count) for count in (None, 1))
     if "approximation" in choosers:
         yield from (Placement(error=error) for error in (-1, 1))
     if "place" in choosers:

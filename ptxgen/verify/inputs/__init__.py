@@ -84,6 +84,7 @@ def verify_file(
     from ptxgen.verify.inputs.arguments import Reader, arrays_in
     from ptxgen.verify.inputs.variables import set_variable
     from ptxgen.verify.report import Report
+    from ptxgen.verify.values.unwritten_registers import has_unwritten_registers
     from ptxgen.verify.verifier import Verifier
 
     def verify(found: Kernel, budgets: Budgets, *, is_debug_build: bool) -> tuple[Report, HostArrays | None]:
@@ -125,7 +126,10 @@ def verify_file(
         budgets = replace(budgets, steps=min(budgets.steps, debug_steps(blocks * threads)), schedules=1)
         with suppress(InputError, UnavailableError):
             other, _ = verify(load([*_listed(flags), "-G"]), budgets, is_debug_build=True)
-            if hidden := tuple(filter(is_hidden_fault, other.verification.diagnostics)):
+            is_hidden = partial(
+                is_hidden_fault, only_stores=has_unwritten_registers(decoded(found.binary, found.entry))
+            )
+            if hidden := tuple(filter(is_hidden, other.verification.diagnostics)):
                 return replace(other, verification=replace(other.verification, diagnostics=hidden))
     if results:
         results.copy_back()

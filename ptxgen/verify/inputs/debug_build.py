@@ -63,7 +63,12 @@ def debug_steps(threads: int) -> int:
     return min(_STEPS, _THREAD_STEPS // threads)
 
 
-def is_hidden_fault(finding: Diagnostic) -> bool:
-    """Other findings may be the debug build's own, such as a load that the optimiser moves into an `if`."""
-    is_overrun = finding.rule == "out-of-bounds" and "a local variable" in finding.message
-    return is_overrun or finding.rule == "uninitialized-read"
+def is_hidden_fault(finding: Diagnostic, *, only_stores: bool) -> bool:
+    """Other findings may be the debug build's own, such as a load that the optimiser moves into an `if`.
+
+    `only_stores` is for a kernel whose real build has unset variables too. That run has judged what they
+    decide, and the debug build branches where the real one selects.
+    """
+    if finding.rule == "uninitialized-read":
+        return not only_stores or any("uses the value in `st" in note.message for note in finding.notes)
+    return finding.rule == "out-of-bounds" and "a local variable" in finding.message

@@ -59,6 +59,8 @@ def read_ptx(path: Path, target: Target | None) -> Binary:
         raise InputError("the file has no `.target`, so it is not a PTX module", path=path)
     if target is None:
         target = OLDEST_TARGET if int(declared[2]) < OLDEST_TARGET.number else Target.parse(declared[1])
+    if target.number < int(declared[2]):
+        raise InputError(f"the file is for {declared[1]}, so it cannot run on {target}", path=path)
     return tools.assemble(Binary(str(path), _checked(target), with_plain_paths(text, str(path))))
 
 

@@ -11,7 +11,7 @@ from ptxgen.verify.memory.footprints import RECORDING
 from ptxgen.verify.memory.judge import Judge, is_load
 from ptxgen.verify.memory.late_loads import LateLoads
 from ptxgen.verify.memory.lifetimes import BlockLifetimes
-from ptxgen.verify.memory.local_arrays import LocalArrays
+from ptxgen.verify.memory.local_arrays import LocalArrays, may_have_padding
 from ptxgen.verify.memory.pending import Batch
 from ptxgen.verify.memory.races import Races
 from ptxgen.verify.memory.state_spaces import StateSpaces
@@ -45,7 +45,7 @@ class Accesses:
         self.argued: set[Op] = set()  # a proof checks that the blocks are there whose memory these use
         self._late_loads: LateLoads | None = None
         self._spaces = {grid: StateSpaces(grid) for grid in self.ordering.machine.grids}
-        padded = (grid for grid in self.ordering.machine.grids if any(v.slack for v in grid.program.local))
+        padded = (grid for grid in self.ordering.machine.grids if may_have_padding(grid))
         self._local_arrays = {grid: LocalArrays(grid) for grid in padded}
         LaunchOrder(self.ordering)
         if footprints := RECORDING.get(self.ordering.machine.memory):

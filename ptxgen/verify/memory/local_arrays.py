@@ -12,6 +12,11 @@ from ptxgen.sim.api import Grid, Op, Print, Symbol
 from ptxgen.verify.memory.pending import Batch
 
 
+def may_have_padding(grid: Grid) -> bool:
+    """A debug build has too many temporaries to tell."""
+    return any(variable.slack for variable in grid.program.local) and not grid.launch.binary.is_debug_build
+
+
 class LocalArrays:
     def __init__(self, grid: Grid) -> None:
         self._grid, self._variables = grid, grid.program.local

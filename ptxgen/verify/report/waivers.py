@@ -40,9 +40,10 @@ def _parties(finding: Diagnostic) -> Iterator[Span]:
     """Its own place and the other access's, with the calls that lead to them.
 
     Later notes only explain. A waiver on the line of a wait must not hide the races that the wait lets in.
+    Nor may one on the first use of an undefined value hide its other uses.
     """
     yield finding.span
-    others = 0
+    others = int(finding.rule in ("uninitialized-read", "absent-lane"))
     for note in finding.notes:
         others += note.message not in (Place.CALLED, Place.IN_PTX)
         if note.span and others < 2:

@@ -42,7 +42,8 @@ def is_padding(transfer: Transfer, numbers: Array, origins: Origins) -> Array:
         return np.asarray(blank & np.any(layouts, axis=0))
     else:
         fits = any(not (blank & ~expected).any() for expected in _expected(types.paddings, offsets))
-        may_be = fits and not blank.all(axis=1).any()
+        # Only a debug build gives padding a store of its own.
+        may_be = fits and (grid.launch.binary.is_debug_build or not blank.all(axis=1).any())
     fact = f"the unwritten bytes that `{op.text}` at {op.place.span} stores are the padding of a struct"
     return np.asarray(blank & (may_be and grid.machine.assume(fact)))
 

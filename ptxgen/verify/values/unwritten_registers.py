@@ -11,7 +11,7 @@ import numpy as np
 from ptxgen.analysis.registers import spread
 from ptxgen.backend import Array
 from ptxgen.bitsets import bits, members
-from ptxgen.sim.api import Aligned, Compute, Flow, Grid, MatrixOp, Op, flow_of
+from ptxgen.sim.api import Aligned, Compute, Flow, Grid, MatrixOp, Op, Program, flow_of
 from ptxgen.verify.values.origins import UnwrittenRegister
 from ptxgen.verify.values.tracker import Trackers, before
 from ptxgen.verify.values.undefined import Undefined
@@ -77,6 +77,10 @@ def unset_results(op: Compute, values: list[Array], unset: list[Array]) -> Array
         a, b = (u | (value == (op.opcode == "and")) for value, u in zip(values, unset, strict=True))
         return np.asarray(a & b & (unset[0] | unset[1]))  # unless one of them settles it
     return np.asarray(np.any(unset, axis=0))
+
+
+def has_unwritten_registers(program: Program) -> bool:
+    return bool(_candidates(flow_of(program), 0)[0])
 
 
 def _is_copy(op: Op) -> bool:

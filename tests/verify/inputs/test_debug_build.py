@@ -11,6 +11,10 @@ CASES = {
     "a missing element": ("fault", "float4 v; v.x = v.y = v.z = x[t]; if (t < n) ((float4*)out)[t] = v;"),
     "a pointer": ("fault", "float* p; if (t < n) p = out + t; *p = 1;"),
     "a shared flag": ("fault", "__shared__ int s; if (n > 9) s = 1; __syncthreads(); out[t] = s;"),
+    "a sine that is dropped": ("verified", """float v; if (t < n) v = x[t];
+        v = sinf(v); __syncwarp(); if (t < n) out[t] = v;"""),
+    "padding": ("verified", """struct S { char c; double d; } s; s.c = s.d = t;
+        if (t < n) ((S*)out)[t] = s;"""),
     "the unloaded tail of a tile": ("verified", """float v[2];
         for (int i = 0; i < 2; i++) if (2 * t + i < n) v[i] = x[2 * t + i];
         for (int i = 0; i < 2; i++) { if (v[i] < 0) v[i] = 0; v[i] *= 2; }

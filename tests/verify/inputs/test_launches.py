@@ -2,7 +2,7 @@
 
 import pytest
 
-from ptxgen import InputError
+from ptxgen import InputError, verify_file
 
 KERNEL = "__global__ void {} k(float* out) {{ {} }}"
 STORE = "out[blockIdx.x * blockDim.x + threadIdx.x] = 1;"
@@ -45,3 +45,9 @@ def test_a_field_that_would_be_read_as_another_number_is_refused(verify_text, me
     with pytest.raises(InputError, match="the field at byte 8"):
         verify_text(text, f"{{buffer:8, {wrong}}}", block=1)
     assert verify_text(text, "{buffer:8, 0}", block=1).verdict == "verified"
+
+
+def test_ptx_is_refused_for_an_older_target(tmp_path):
+    (path := tmp_path / "k.ptx").write_text(".version 8.0\n.target sm_90\n.entry k() { ret; }")
+    with pytest.raises(InputError, match="cannot run on sm_80"):
+        verify_file(path, grid=1, block=1, arch="sm_80")

@@ -174,3 +174,11 @@ def test_a_file_is_read_as_editors_save_it(tmp_path, encoding):
     assert kernel.signature == "k(int n)"
     ptx.write_text(f"// \xa9 M\xfcller\n{kernel.binary.ptx}", encoding)
     assert find_kernel(read_ptx(ptx, None), None).entry == kernel.entry
+
+
+@pytest.mark.parametrize("directive", ["#inc\\\nlude", "%:include"])
+def test_a_changed_header_is_seen_however_it_is_included(verify_text, tmp_path, directive):
+    text = f'{directive} "last.h"\n__global__ void k(int* out) {{ out[LAST] = 1; }}'
+    for last, verdict in ((0, "verified"), (1, "fault")):
+        (tmp_path / "last.h").write_text(f"#define LAST {last}\n")
+        assert verify_text(text, "buffer:4", block=1).verdict == verdict

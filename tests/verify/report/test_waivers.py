@@ -75,3 +75,11 @@ def test_a_waiver_of_a_fault_that_ends_the_run_verifies_nothing(verify_text, rul
 def test_a_misspelt_rule_is_refused(verify_text):
     with pytest.raises(InputError, match="did you mean `data-race`"):
         verify_text(RACES, *BUFFERS, ignore="datarace")
+
+
+@pytest.mark.parametrize(("line", "verdict"), [(0, "verified"), (1, "fault")])
+def test_an_undefined_value_is_waived_where_it_is_read(verify_text, line, verdict):
+    lines = ["__shared__ volatile int s[64]; const int t = threadIdx.x, v = s[t];", "out[t] = v;"]
+    lines[line] += " // ptxgen: ignore[uninitialized-read]"
+    text = "__global__ void k(int* out) {{\n{}\n{}\nout[64 + t] = v + 1; }}".format(*lines)
+    assert verify_text(text, "buffer:512").verdict == verdict
