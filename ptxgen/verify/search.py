@@ -26,6 +26,7 @@ from ptxgen.verify.runner import Runner
 from ptxgen.verify.runs import Run
 from ptxgen.verify.spin.cached_polls import without_cached_polls
 from ptxgen.verify.spin.expiry import has_timeout
+from ptxgen.verify.spin.polls import PASSES_LATE
 
 _TARGETED_DEPENDENCES = 3
 _FENCE_ORDERS = 16
@@ -49,6 +50,7 @@ class _Decided(Exception):
 class Search:
     def __init__(self, runner: Runner) -> None:
         self._runner, self._blocks = runner, runner.blocks
+        self._late: list[Note] = []  # why only a run that tries giving up can verify the launch
 
     def decide(self) -> tuple[Verification, Run]:
         """The verdict, and the run to show for it."""
@@ -85,6 +87,8 @@ class Search:
 
     def _verified(self, runs: Sequence[Run], *more: str) -> Verification:
         """The runs cover every schedule. A strict verdict may not rest on what they assumed."""
+        if self._late and not runs[-1].schedule.tries_giving_up:
+            return Verification("unknown", reasons=tuple(self._late))
         residency = self._check_residency(runs[-1]) if any(run.blocks_wait for run in runs) else ()
         assumed = dict.fromkeys((*residency, *more, *(fact for run in runs for fact in run.assumptions)))
         if assumed and self._runner.strict:
@@ -122,6 +126,7 @@ class Search:
         run = self._runner.run(Schedule(patient=True))
         if run.is_witness and run.fault and run.fault.diagnostic.rule not in _HANGS:
             raise self._confirm(run)
+        self._late = [note for dependence, note in run.dependences if dependence.message == PASSES_LATE]
         if not (run.fault or run.stop):
             run = self._runner.run(Schedule(patient=True, tries_giving_up=True))
             if not (run.fault or run.stop or run.dependences):

@@ -25,7 +25,7 @@ from ptxgen.verify.spin.polls import Polls
 from ptxgen.verify.spin.remembering import remembers
 from ptxgen.verify.spin.separate_words import tests_words_separately
 from ptxgen.verify.spin.strong_writes import MAY_SUCCEED
-from ptxgen.verify.spin.way_out import timeouts_of
+from ptxgen.verify.spin.ways import are_tried
 
 _FEW_COMBINATIONS, _MAX_COMBINATIONS = 32, 1024
 _OTHER_DATA = np.uint64(1 << 32 | 1)  # changes each word
@@ -131,27 +131,13 @@ class ReadReview:
             self.rejected[at], self.differs[at] = outcomes.rejected, outcomes.differs
             self.retried[at] = outcomes.retried
             if can_time_out(self.iteration):
-                self._depends(GIVES_UP, self.rejected & ~self._gave_up())
+                untried = self.is_other.copy()
+                untried[at] = ~are_tried(
+                    self.iteration, self.reads[at], self.found["value"][at], self.rejected[at]
+                )
+                self._depends(GIVES_UP, untried)
             self._depends(_OVERWRITTEN, self.rejected & self.found["later"])
             self._note_outcomes(outcomes, at)
-
-    def _gave_up(self) -> Array:
-        """The candidates for which a time-out that the run has tried stands.
-
-        It tried them with one older write at a time. That is all there is, or else the values must not count.
-        """
-        iteration, rows = self.iteration, self.reads["row"]
-        assert iteration.region
-        if not any(op.loop.uses_values for op in timeouts_of(iteration.region)):
-            return np.isin(rows, iteration.gave_up)
-        words = np.unique(
-            [rows[self.is_other], iteration.keys[rows, self.reads["column"]][self.is_other]], axis=1
-        )
-        counts = np.bincount(
-            rows[self.is_other] if remembers(iteration.region) else words[0], minlength=len(iteration.lanes)
-        )
-        names = iteration.names(rows, self.reads["column"], self.found["value"])
-        return np.asarray(np.isin(names, iteration.gave_up_on) & (counts[rows] < 2))
 
     def _replay_combinations(self) -> None:
         """Changing several words at once must give what changing them one by one predicts."""
@@ -336,6 +322,9 @@ class ReadReview:
         """A poll that succeeds on the word's earlier value has not waited for the store that it may see."""
         writes = self.rows[np.maximum(found["write"], reads["newest"])]
         idle = (reads["taken"] == reads["oldest"]) & ~writes["atomic"] & (writes["depth"] > 0)
+        # A seqlock reads its word twice, and is content with the earlier data.
+        keys = np.sort(self.iteration.keys[reads["row"]])
+        idle &= ~((keys[:, 1:] == keys[:, :-1]) & (keys[:, 1:] != 0)).any(axis=1)
         for at in np.flatnonzero(idle)[:1] if isinstance(op, Load) else ():
             return self.explanations.idle_poll(self._conflict(reads[at], int(found["write"][at])))
         return None

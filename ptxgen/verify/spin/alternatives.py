@@ -9,6 +9,7 @@ from ptxgen.arrays import groups
 from ptxgen.backend import Array
 from ptxgen.sim.api import Compute, Flow, Load, Op, Test, flow_of
 from ptxgen.verify.spin.iterations import Iteration
+from ptxgen.verify.spin.remembering import remembers_together
 from ptxgen.verify.spin.replay import Step, only
 from ptxgen.verify.spin.separate_words import tests_words_separately
 
@@ -49,7 +50,7 @@ class Alternatives:
         tests = [column for column, step in enumerate(iteration.columns) if isinstance(step.op, Test)]
         if len(iteration.columns) < 2 or not iteration.region or tests_words_separately(iteration.region):
             return passes
-        if len(tests) > _MAX_TESTS:
+        if len(tests) > _MAX_TESTS or remembers_together(iteration.region):
             return ~passes
         rows = self.rows[self.other]
         values = iteration.replacing(rows, self.columns[self.other], self.values[self.other])

@@ -68,6 +68,7 @@ class GiveUps:
         ways, values_of_ways = ours = failures(iteration.region, rows, values)
         if times_out:
             late = late_passes(iteration, rows, values)
+            iteration.late = np.unique(late[0]["row"])
             ways, values_of_ways = (np.concatenate(pair) for pair in zip(ours, late, strict=True))
         if not len(ways):
             return

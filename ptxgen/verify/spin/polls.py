@@ -35,7 +35,7 @@ from ptxgen.verify.values.unwritten_registers import unset_at
 
 # How many replays in a row a lane may end by hitting the limit on iterations.
 _MAX_LIMIT_HITS = 32
-_PASSES_LATE = "the time can be up although this passes at once, and the thread then goes another way"
+PASSES_LATE = "the time can be up although this passes at once, and the thread then goes another way"
 _OUTDATED = "a value that lets this poll be skipped may be older than any that it could read now"
 _READS_EARLY = "while the poll still fails, this can read an older value than when it passes"
 
@@ -214,8 +214,8 @@ class Polls(StrongReads):
             self.can_fail.update(iteration.region.flow.code[pc] for pc in iteration.region.pcs)
         if self.give_ups:
             self.give_ups.try_out(iteration, alternatives)
-        elif not (alternatives.outcomes and alternatives.outcomes.retried.any()) and can_be_late(iteration):
-            self.dependences.add(ScheduleDependence(iteration.columns[0].op, _PASSES_LATE))
+        elif can_be_late(iteration):
+            self.dependences.add(ScheduleDependence(iteration.columns[0].op, PASSES_LATE))
         acceptable = dict(zip(map(id, iteration.columns), enumerate(alternatives.acceptable()), strict=True))
         reads = []
         try:

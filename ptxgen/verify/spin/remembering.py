@@ -4,6 +4,7 @@ In any other poll, only the last iteration counts. So it is enough to replay it 
 """
 
 import functools
+from operator import or_
 
 from ptxgen.analysis import graph
 from ptxgen.bitsets import bits
@@ -15,6 +16,17 @@ from ptxgen.verify.spin.regions import Region
 def remembers(region: Region) -> bool:
     loops = (pcs & region.pcs for pcs in region.flow.loops.values())
     return any(_carries_values(region, pcs) for pcs in loops if pcs)
+
+
+@functools.lru_cache(maxsize=1024)
+def remembers_together(region: Region) -> bool:
+    """Whether one register carries what several of its reads have found into the next iteration."""
+    flow, seen, shared = region.flow, 0, 0
+    for pc in (pc for pc in region.pcs if flow.code[pc].polls and flow.code[pc].in_wait_loop):
+        held = flow.taint([(pc + 1, flow.writes[pc])])
+        carried = functools.reduce(or_, (held.get(at, 0) for at in flow.wait_loops.keys() & region.pcs), 0)
+        seen, shared = seen | carried, shared | seen & carried
+    return remembers(region) and shared != 0
 
 
 def _carries_values(region: Region, pcs: set[int]) -> bool:

@@ -58,8 +58,8 @@ class WayOut(Replay):
             self.registers[op.hidden[2]][is_other | (ways["passes_at"] > 0)] = NEVER
         self._looks = np.zeros(len(rows), np.int64)
         # Once a row has left the loop in which its poll failed, a read may find any value.
-        self._has_failed, self._has_left = np.zeros((2, len(rows)), bool)
-        self._has_failed |= ways["passes_at"] > 0
+        self.has_failed, self._has_left = np.zeros((2, len(rows)), bool)
+        self.has_failed |= ways["passes_at"] > 0
         self._failed_in = np.zeros(len(rows), np.int64)
 
     @property
@@ -85,7 +85,7 @@ class WayOut(Replay):
             values[keys == self.alarm[0], 0] = self.alarm[1] or 0
         polled, columns = matches.any(axis=1), matches.argmax(axis=1)
         values[polled] = self.values[rows, columns][polled]
-        self._has_failed[rows] |= polled & self._is_changed[rows, columns]
+        self.has_failed[rows] |= polled & self._is_changed[rows, columns]
         return values, (found | polled) & ~self._has_left[rows]
 
     def _pass(self, rows: Array) -> None:
@@ -116,7 +116,7 @@ class WayOut(Replay):
     def _step(self, op: Op, rows: Array) -> None:
         loop, entered = self._loops_of.get(op.pc, 0), self._failed_in[rows]
         self._has_left[rows] |= (entered != 0) & (entered != loop)
-        self._failed_in[rows[self._has_failed[rows]]] = loop
+        self._failed_in[rows[self.has_failed[rows]]] = loop
         if isinstance(op, Print):
             add_lanes(self._active, op.pc + 1, rows)
         else:

@@ -19,6 +19,7 @@ from ptxgen.sim.api import Flow
 from ptxgen.verify.spin.expiry import Expiring, expiring_tests, hidden_slots
 from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.regions import Region
+from ptxgen.verify.spin.remembering import remembers
 from ptxgen.verify.spin.replay import NOWHERE, SPINS
 from ptxgen.verify.spin.timeouts import is_private
 from ptxgen.verify.spin.way_out import WAY, WayOut, timeouts_of
@@ -39,11 +40,15 @@ def late_passes(iteration: Iteration, rows: Array, values: Array) -> Ways:
     assert iteration.region
     timeouts, flow = timeouts_of(iteration.region), iteration.region.flow
     flips = range(1 + any(op.loop.verdict for op in timeouts))
-    kinds = [(0, False, False), *itertools.product(_choices(iteration.region), [True], flips)]
+    are_several = len({id(op.loop) for op in timeouts}) > 1
+    choices = [0, *(op.pc for op in timeouts)] if are_several else _choices(iteration.region)
+    kinds = [(0, False, False), *itertools.product(choices, [True], flips)]
     kinds += [(0, False, True)] * (len(flips) - 1)
-    rows, at = np.unique(rows, return_index=True)
-    by_clock = any(bits(op.test.moving) & flow.clock_slots for op in timeouts)
-    first = np.arange(len(iteration.lanes)) if by_clock else rows
+    words = (values != iteration.values[rows]).any(axis=2).argmax(axis=1)
+    (rows, _), at = np.unique([rows, words], axis=1, return_index=True)
+    first = (
+        np.arange(len(iteration.lanes)) if any(_runs_before(flow, op) for op in timeouts) else np.unique(rows)
+    )
     parts = (
         _product(chosen, found, [(timeout, look, *rest) for timeout, *rest in kinds])
         for look, chosen, found in ((1, first, iteration.values[first]), (2, rows, values[at]))
@@ -55,13 +60,34 @@ def late_passes(iteration: Iteration, rows: Array, values: Array) -> Ways:
     return ways[is_late], values[is_late]
 
 
+def are_tried(iteration: Iteration, reads: Array, values: Array, rejected: Array) -> Array:
+    """After the run: for which of these other values the ways out that were tried stand.
+
+    They were tried with one older write at a time. That is all there is, or else the values must not count.
+    """
+    assert iteration.region
+    rows, columns = reads["row"], reads["column"]
+    if not any(op.loop.uses_values for op in timeouts_of(iteration.region)):
+        return ~rejected | np.isin(rows, iteration.gave_up)
+    words = np.unique([rows, iteration.keys[rows, columns]], axis=1)
+    is_alone = np.bincount(rows if remembers(iteration.region) else words[0])[rows] < 2
+    is_tried = np.isin(iteration.names(rows, columns, values), iteration.gave_up_on) & is_alone
+    return np.where(rejected, is_tried, ~np.isin(rows, iteration.late))
+
+
 def can_be_late(iteration: Iteration) -> bool:
-    """Whether the clock can turn a poll that has not failed, which no run of the hasty program shows."""
-    if not (iteration.region and iteration.columns) or all(
-        op.holds_back for op in timeouts_of(iteration.region)
-    ):
+    """Whether a timer can turn a poll that has not failed, which no run of the hasty program shows."""
+    if not (iteration.region and iteration.columns and timeouts_of(iteration.region)):
         return False
     return len(late_passes(iteration, NOWHERE, iteration.values[:0])[0]) > 0
+
+
+@functools.lru_cache(maxsize=256)
+def _runs_before(flow: Flow, op: Expiring) -> bool:
+    """Whether the timer can be far on before the poll fails: a clock, or a count from an earlier wait."""
+    entries = {pc for inside in op.loop.pcs for pc in flow.predecessors[inside]} - op.loop.pcs
+    moved = functools.reduce(or_, (_timers(flow).get(pc, 0) for pc in entries), flow.clock_slots)
+    return bool(moved & bits((*op.test.moving, *op.test.op.reads)))
 
 
 def _choices(region: Region) -> list[int]:
@@ -81,6 +107,7 @@ def _differ(replay: WayOut, usual: Array) -> Array:
     loops = {pc for op in expiring_tests(flow) if op.pc in poll for pc in op.loop.pcs}
     plain = {op.pc for op in flow.code if is_private(op)} - flow.loops.keys()
     replay.region = replace(replay.region, pcs=replay.region.pcs & (poll | loops | plain))
+    replay.has_failed[:] = False  # so that it goes through the later waits of the same poll too
     replay.run()
     differ: Array = replay.stops != replay.stops[usual]
     for step in replay.accesses:

@@ -19,6 +19,9 @@ WATCHDOG = """for (uint32_t v, last = 0, n = 0; (v = ACQUIRE(f)) != 3; last = v)
     {}
     if (n > {}) __trap();
 }}"""
+SEQLOCK = """if (b == 0) {{ SET(f, 1); __threadfence(); SET(x, 2); RELEASE(f, 2); return; }}
+    uint32_t v, data; do {{ v = ACQUIRE(f); data = RELAXED(x); {} }} while (v != RELAXED(f) || v & 1);
+    if (data != v) __trap();"""
 CASES = {
     "two failed values end it": ("data-race", """
         if (b == 0) { SET(f, 1); SET(f, 2); *x = 1; RELEASE(f, 3); return; }
@@ -30,6 +33,8 @@ CASES = {
         uint32_t v, sum = 0; while (!(v = ACQUIRE(f))) {}
         _Pragma("unroll 1") for (int i = 0; i < 4; i++) { sum += RELAXED(x + i); if (v + i == 1) __trap(); }
         *out = sum;"""),
+    "a seqlock": ("verified", SEQLOCK.format("__threadfence();")),
+    "a seqlock that lacks its fence": ("trap|stale-read", SEQLOCK.format("")),
     "two words agree, though never at one time": ("out-of-bounds", """
         if (b == 0) { SET(f, 1); SET(f, 2); SET(f + 1, 11); SET(f + 1, 12); return; }
         uint32_t v; do v = RELAXED(f); while (v + 10 != RELAXED(f + 1));

@@ -38,6 +38,13 @@ CASES = {
         {FILLED} uint32_t v; do {{ v = ACQUIRE(f); proxy_fence(); }} while (!v); {COPY}"""),
     "two incomplete phases pass": (1, 64, "data-race", f"""
         {TWO_PHASES} while (test(&bar, 0) != test(&other, 0)) {{}} *out = *x;"""),
+    "the order in which two phases end counts": (1, 64, "trap|unknown", f"""
+        {TWO_PHASES} _Pragma("unroll 1") for (uint32_t neither = 0;;) {{
+          const bool p = test(&bar, 0), q = test(&other, 0);
+          if (p & q) break;
+          if (!p & !q) neither = 1;
+          if (p & !q & neither) __trap();
+        }}"""),
     "each phase is awaited once": (1, 64, "verified", f"""
         {TWO_PHASES} for (bool p = false, q = false; !(p && q);) {{
           if (!p) p = test(&bar, 0);

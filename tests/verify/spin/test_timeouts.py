@@ -120,6 +120,13 @@ CASES = {
     "the clock is read after a pass too": (2, 1, "verified", f"{SEND} {ON_PASS.format(1)} *out = *x;"),
     "... and then the value counts": (2, 1, "out-of-bounds", f"{SEND} {ON_PASS.format(9999)} *out = *x;"),
     "... though the poll cannot fail": (1, 1, "out-of-bounds|unknown", f"SET(f, 1); {ON_PASS.format(9999)}"),
+    "... and finds a later value": (2, 1, "out-of-bounds|unknown", f"""
+        if (b == 0) {{ while (!ACQUIRE(f + 1)) {{}} out[5] = 1; SET(f, 2); return; }}
+        SET(f, 1); RELEASE(f + 1, 1); {ON_PASS.format("(v - 1) * 9999")}"""),
+    "an earlier wait has used up the count": (2, 1, "out-of-bounds|unknown", f"""
+        {SEND} int n = 0; {ROLLED} while (!ACQUIRE(f)) if (++n > 9999) return;
+        uint32_t v;
+        {ROLLED} do {{ v = ACQUIRE(f); if (++n > 500) {{ out[9999] = 1; return; }} }} while (!v);"""),
     "two time-outs": (2, 1, "verified", f"{SEND} {TWO.format('out[2]')} *out = *x;"),
     "the second races": (2, 1, "data-race|unknown", f"{SEND} {TWO.format('*x')} *out = *x;"),
     "a high bit of the count ends it": (2, 1, "data-race", f"""
