@@ -5,7 +5,7 @@ import random
 from tests.verify.random import clusters, contention, handoffs, pipelines, unstructured, warps
 from tests.verify.random.builder import Builder
 from tests.verify.random.kernel import Kernel, Layout
-from tests.verify.random.mutations import ANY, SMALL, mutated
+from tests.verify.random.mutations import ANY, SMALL, mutated, with_lines
 
 PROTOCOLS = (
     handoffs.chain,
@@ -94,7 +94,7 @@ def generate(seed):
     for protocol in protocols:
         protocol(builder)
     pattern = protocols[0].__name__ if len(protocols) == 1 else "two_protocols"
-    return mutated(rng, _kernel(pattern, builder, "barrier.sync 0"), SMALL)
+    return mutated(rng, _with_setup(builder, _kernel(pattern, builder), "barrier.sync 0"), SMALL)
 
 
 def _specialised(rng):
@@ -105,10 +105,18 @@ def _specialised(rng):
         only_inits = all(line.startswith("mbarrier") for line in builder.setup) and rng.random() < 0.5
         arrive = "init_fence; cluster.arrive.relaxed" if only_inits else "cluster.arrive.release"
         barrier = f"{arrive}; cluster.wait"
-    kernel = _kernel(protocol.__name__, builder, barrier)
-    return kernel if protocol.__module__ == unstructured.__name__ else mutated(rng, kernel, ANY)
+    kernel = _kernel(protocol.__name__, builder)
+    if protocol.__module__ == unstructured.__name__:
+        return _with_setup(builder, kernel, barrier)
+    if rng.random() < 0.85:  # most changes to the setup make faults that hide any subtler one
+        return _with_setup(builder, mutated(rng, kernel, ANY), barrier)
+    return mutated(rng, _with_setup(builder, kernel, barrier), ANY)
 
 
-def _kernel(pattern, builder, barrier):
+def _kernel(pattern, builder):
+    return Kernel(pattern, builder.layout, tuple(builder.lines), builder.sizes)
+
+
+def _with_setup(builder, kernel, barrier):
     setup = ("bne t, 0, Ready", *builder.setup, "Ready:", *barrier.split("; ")) if builder.setup else ()
-    return Kernel(pattern, builder.layout, (*setup, *builder.lines), builder.sizes)
+    return with_lines(kernel, 0, 0, *setup)

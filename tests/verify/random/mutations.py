@@ -22,6 +22,8 @@ REWRITES = (
     (r"^atom\.(\w+\.\w+)\.cas (.*), \w+, (\w+)$", (r"atom.\1.exch \2, \3",)),
 )
 MORE_REWRITES = (
+    (r"^(mbarrier.*)\.cluster", (r"\1.cta",)),
+    (r"^(cluster\.arrive|mbarrier\.\w+)\.(release|acquire)", (r"\1.relaxed",)),
     (r"\.sys\b", (".gpu",)),
     (r"^proxy_fence.*", ("proxy_fence.global", "proxy_fence.shared::cta", "fence.sc.gpu")),
     (r"^bulk\.wait_group(\.read)?", ("bulk.wait_group", "bulk.wait_group.read", "cp.wait_group")),
@@ -61,6 +63,18 @@ def _rewrite(rewrites, rng, kernel):
     return with_lines(
         kernel, at, at + 1, re.sub(pattern, rng.choice(replacements), kernel.lines[at], count=1)
     )
+
+
+def _rewrite_specially(rng, kernel):
+    """Few of these fit any one kernel, so it picks among those that do."""
+    fitting = [rule for rule in MORE_REWRITES if any(re.search(rule[0], line) for line in kernel.lines)]
+    return _rewrite(fitting, rng, kernel) if fitting else kernel
+
+
+def _drop_order(rng, kernel):
+    ordering = r"bar|\w*fence|cluster|(cp|bulk)\.(wait|commit)"
+    places = [at for at, line in enumerate(kernel.lines) if re.match(ordering, line)]
+    return with_lines(kernel, at := rng.choice(places), at + 1) if places else kernel
 
 
 def _delete(rng, kernel):
@@ -135,4 +149,4 @@ def _leave_to_luck(rng, kernel):
 
 
 SMALL = (*[functools.partial(_rewrite, REWRITES)] * 3, _delete, _swap, _renumber)
-ANY = (*SMALL, *[functools.partial(_rewrite, MORE_REWRITES), _move, _leave_to_luck] * 2, _guard)
+ANY = (*SMALL, *[_rewrite_specially] * 4, *[_drop_order, _move, _leave_to_luck] * 2, _guard)
