@@ -43,6 +43,7 @@ def test_ptxas_takes_the_kernels():
         pytest.param(596, "equal_flags", id="a poll can read either of two equal stores"),
         pytest.param(2009, "cas_update", id="a cas loop never ends in some other order"),
         pytest.param(292, "two_protocols", id="a word changes between two reads of a poll"),
+        pytest.param(6198, "remote_protocol", id="a block exits under the accesses of a ticket's holder"),
     ],
 )
 def test_faults_that_a_shortcut_can_hide(seed, pattern):
@@ -50,9 +51,11 @@ def test_faults_that_a_shortcut_can_hide(seed, pattern):
     assert (kernel.pattern, comparison.compare(kernel).outcome) == (pattern, "fault")
 
 
-LANES, BLOCKS = Layout(1, lanes=2), Layout(2)
+LANES, BLOCKS, CLUSTER = Layout(1, lanes=2), Layout(2), Layout(2, cluster=2)
 SIGNAL = "bne me, 0, A; st.weak x[0], 7; st.release.gpu f[0], 1; goto End; A:"
 CLEARED = "bne t, 0, Ready; st.weak s_x[0], 0; Ready:; barrier.sync 0"
+REMOTE = """st.weak s_x[0], 0; cluster.arrive.release; cluster.wait; red.relaxed.gpu.add s_x[0]@0, 1;
+    cluster.arrive"""
 # fmt: off
 FOUND = {
     "a racy value stays in shared memory": (LANES, "verified", f"""
@@ -103,6 +106,13 @@ FOUND = {
     "a maximum looks first": (BLOCKS, "verified", """add mine, me, 1; ld.weak old, x[0];
         L:; bge old, mine, End; mov guess, old; atom.relaxed.gpu.cas old, x[0], guess, mine;
         bne old, guess, L"""),
+    "a store races with a value that does not last": (LANES, "fault", """bne me, 0, A; st.weak x[0], 2;
+        st.weak x[0], 1; goto End; A:; st.weak x[0], 1"""),
+    "a lane polls again for its neighbour's sake": (Layout(2, lanes=2), "verified", """bne b, 0, L;
+        atom.release.gpu.exch unused, f[t], 1; goto End;
+        L:; ld.relaxed.gpu r, f[t]; vote.ballot go, r; bne go, 3, L"""),
+    "a block exits under a reduction": (CLUSTER, "fault", f"{REMOTE}.relaxed; cluster.wait"),
+    "... or after it": (CLUSTER, "verified", f"{REMOTE}.release; cluster.wait"),
 }
 # fmt: on
 

@@ -78,6 +78,7 @@ def loose_flags(k):
                 else:
                     _emit(k, f"{k.pick(*READS)}; {k.pick(*FENCES, '', '', '')}", **places)
                     with k.unless(f"{k.pick('bne', 'bne', 'beq', 'blt')} r, {k.pick(0, 1, 1, 2, 3)}"):
+                        k.keep(9)  # so that the results tell which way it went
                         _emit(k, k.pick(*PLAIN, *WRITES[:2], "goto Trap", "goto End"), **places)
 
 
