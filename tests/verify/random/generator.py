@@ -2,7 +2,7 @@
 
 import random
 
-from tests.verify.random import clusters, contention, handoffs, pipelines, unstructured, warps
+from tests.verify.random import clusters, contention, handoffs, long_contests, pipelines, unstructured, warps
 from tests.verify.random.builder import Builder
 from tests.verify.random.kernel import Kernel, Layout
 from tests.verify.random.mutations import ANY, SMALL, mutated, with_lines
@@ -72,6 +72,10 @@ SPECIALISED = (
     *[(on_devices, DEVICES)] * 2,
     (handoffs.swapped_signals, (*DEVICES[2:6], Layout(2))),
     (handoffs.signed_counts, (*DEVICES[2:6], Layout(2))),
+    (long_contests.tiles_ahead, (Layout(2), Layout(2), Layout(3), Layout(2, lanes=2))),
+    (long_contests.slots_in_rounds, (Layout(2, lanes=2), Layout(1, lanes=3), Layout(1, warps=2))),
+    (long_contests.last_skips_the_wait, (Layout(2), Layout(3), Layout(1, warps=2), Layout(1, lanes=3))),
+    (long_contests.window, (*TWO_WARPS, Layout(2, lanes=3))),
     *[(warps.voted_poll, TWO_WARPS)] * 2,
     (warps.warp_ticket, (*TWO_WARPS, Layout(1, lanes=3))),
     (warps.last_warp, TWO_WARPS),

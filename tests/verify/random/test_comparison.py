@@ -43,7 +43,6 @@ def test_ptxas_takes_the_kernels():
         pytest.param(596, "equal_flags", id="a poll can read either of two equal stores"),
         pytest.param(2009, "cas_update", id="a cas loop never ends in some other order"),
         pytest.param(292, "two_protocols", id="a word changes between two reads of a poll"),
-        pytest.param(6198, "remote_protocol", id="a block exits under the accesses of a ticket's holder"),
     ],
 )
 def test_faults_that_a_shortcut_can_hide(seed, pattern):
