@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 import pytest
 from click.testing import CliRunner
 
+from ptxgen import Budgets
 from ptxgen.binary import Binary
 from ptxgen.diagnostics.verdict import Verification
 from ptxgen.ptx.targets import Target
@@ -107,6 +108,8 @@ FOUND = {
         bne old, guess, L"""),
     "a store races with a value that does not last": (LANES, "fault", """bne me, 0, A; st.weak x[0], 2;
         st.weak x[0], 1; goto End; A:; st.weak x[0], 1"""),
+    "a ballot of unwritten values is no padding": (LANES, "fault", """
+        ld.weak v, s_x[t]; vote.ballot v, v; st.weak x[t], v"""),
     "a lane polls again for its neighbour's sake": (Layout(2, lanes=2), "verified", """bne b, 0, L;
         atom.release.gpu.exch unused, f[t], 1; goto End;
         L:; ld.relaxed.gpu r, f[t]; vote.ballot go, r; bne go, 3, L"""),
@@ -132,7 +135,8 @@ def test_kernels_on_which_the_two_once_disagreed(name):
         pytest.param(14564, "cas_update", id="a `cas` fails on the value that the word starts with"),
     ],
 )
-def test_correct_kernels_that_a_shortcut_can_blame(seed, pattern):
+def test_correct_kernels_that_a_shortcut_can_blame(monkeypatch, seed, pattern):
+    monkeypatch.setattr(comparison, "BUDGETS", Budgets())
     kernel = generate(seed)
     assert (kernel.pattern, comparison.compare(kernel).outcome) == (pattern, "verified")
 
@@ -165,7 +169,8 @@ def test_the_oracle_is_asked_once_for_each_kernel(monkeypatch, tmp_path):
 
 def test_a_wrong_verdict_is_shrunk_to_a_file_that_the_command_takes(monkeypatch, tmp_path, cli):
     monkeypatch.setattr(comparison, "verify", lambda kernel: Verification("verified"))
-    seed = next(seed for seed in SEEDS if comparison.compare(generate(seed)).disagreement.endswith("race"))
+    ordinary = (seed for seed in SEEDS if seed % 3)
+    seed = next(seed for seed in ordinary if comparison.compare(generate(seed)).disagreement.endswith("race"))
     result = CliRunner().invoke(main, ["--seed", str(seed), "--count", "1", "--out", str(tmp_path)])
     whole, shrunk = ((tmp_path / name).read_text() for name in (f"{seed}.ptx", f"{seed}-shrunk.ptx"))
     assert result.exit_code == 1
