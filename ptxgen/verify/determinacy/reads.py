@@ -130,7 +130,7 @@ class ReadReview:
             outcomes = self.iteration.replay_changed(rows, columns, self.found["value"][at])
             self.rejected[at], self.differs[at] = outcomes.rejected, outcomes.differs
             self.retried[at] = outcomes.retried
-            if can_time_out(self.iteration):
+            if can_time_out(self.iteration) or self.iteration.aborts:
                 untried = self.is_other.copy()
                 untried[at] = ~are_tried(
                     self.iteration, self.reads[at], self.found["value"][at], self.rejected[at]

@@ -74,11 +74,11 @@ class GiveUps:
             return
         threads = iteration.grid.first + iteration.lanes[np.unique(ways["row"])]
         next_events = stamp(threads, self.ordering.now + 1)
+        iteration.gave_up = np.unique(rows)
+        iteration.gave_up_on = iteration.names(
+            rows, alternatives.columns[failing], alternatives.values[failing]
+        )
         if times_out:
-            iteration.gave_up = np.unique(rows)
-            iteration.gave_up_on = iteration.names(
-                rows, alternatives.columns[failing], alternatives.values[failing]
-            )
             way_out = self._way_out(iteration, ways, values_of_ways)
             if times_out := not way_out.only_traps:
                 self._stretches.append(np.array([self._since[threads], self._known(threads)]))
@@ -87,11 +87,16 @@ class GiveUps:
             else:
                 iteration.grid.machine.remarks[TRAPS_IN_TIME] = None
         alarms = {(key, value) for key, value in self._raised if key in iteration.side_reads.keys}
+        iteration.aborts = bool(alarms)
         for alarm in alarms:
             self._check(op, self._way_out(iteration, *ours, alarm))
         self._heard.update((key, frozenset(alarms)) for key in iteration.side_reads.keys)
         if times_out or alarms:
             self._next_events[op].append(np.array([next_events] * 2))
+
+    def overhear(self, keys: Array) -> None:
+        """These side reads are made on the way round a vote, where no way out is tried."""
+        self._heard.update((key, frozenset()) for key in keys.tolist())
 
     @property
     def polls(self) -> list[Op]:

@@ -69,6 +69,7 @@ class Iteration:
     is_aside: bool = False  # it is one of another iteration's side reads
     gave_up: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     gave_up_on: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # see `names`
+    aborts: bool = False  # a way out has been tried with an abort flag raised
     late: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # the rows that can pass too late
 
     def __post_init__(self) -> None:

@@ -45,7 +45,7 @@ class Polls(StrongReads):
         super().__init__(mbarriers.accesses, contended)
         self.mbarriers, self.dependences = mbarriers, mbarriers.dependences
         self.early_tests = {grid: EarlyTryWaits(grid, mbarriers) for grid in self.ordering.machine.grids}
-        self.votes = Votes(self.dependences, self._read_aside)
+        self.votes = Votes(self.dependences, self._read_for_vote)
         code = [op for grid in self.ordering.machine.grids for op in grid.program.code]
         self._rereads = Rereads(code, self.ordering.threads)
         self.give_ups: GiveUps | None = None
@@ -249,6 +249,11 @@ class Polls(StrongReads):
         if self._rereads.is_outdated(op, self.history.rows, reads):
             self.dependences.add(ScheduleDependence(op, _OUTDATED))
         return reads
+
+    def _read_for_vote(self, grid: Grid, lanes: Array, step: Step) -> None:
+        if self.give_ups and step.keys is not None:
+            self.give_ups.overhear(step.keys)
+        self._read_aside(grid, lanes, step)
 
     def _read_aside(self, grid: Grid, lanes: Array, step: Step) -> None:
         if step.op.polls:

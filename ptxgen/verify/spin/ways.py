@@ -15,7 +15,7 @@ from ptxgen.analysis.dataflow import solve
 from ptxgen.arrays import groups
 from ptxgen.backend import Array
 from ptxgen.bitsets import bits, members
-from ptxgen.sim.api import Flow
+from ptxgen.sim.api import Flow, Op
 from ptxgen.verify.spin.expiry import Expiring, expiring_tests, hidden_slots
 from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.regions import Region
@@ -67,12 +67,37 @@ def are_tried(iteration: Iteration, reads: Array, values: Array, rejected: Array
     """
     assert iteration.region
     rows, columns = reads["row"], reads["column"]
-    if not any(op.loop.uses_values for op in timeouts_of(iteration.region)):
+    uses_values = any(op.loop.uses_values for op in timeouts_of(iteration.region))
+    if not (
+        uses_values or (iteration.aborts and _abort_uses_values(iteration.region, iteration.columns[0].op))
+    ):
         return ~rejected | np.isin(rows, iteration.gave_up)
     words = np.unique([rows, iteration.keys[rows, columns]], axis=1)
     is_alone = np.bincount(rows if remembers(iteration.region) else words[0])[rows] < 2
     is_tried = np.isin(iteration.names(rows, columns, values), iteration.gave_up_on) & is_alone
     return np.where(rejected, is_tried, ~np.isin(rows, iteration.late))
+
+
+@functools.lru_cache(maxsize=256)
+def _abort_uses_values(region: Region, first: Op) -> bool:
+    """Whether one read of a loop can end it while what its `first` read has found is still needed."""
+    flow, pointer = region.flow, getattr(first, "pointer", None)
+    reads = [op for pc in region.pcs if (op := flow.code[pc]).polls]
+    polled, others = (
+        flow.taint(
+            (op.pc + 1, flow.writes[op.pc])
+            for op in reads
+            if (getattr(op, "pointer", None) == pointer) is ours
+        )
+        for ours in (True, False)
+    )
+    for pc in (pc for pc in region.pcs if others.get(pc, 0) & flow.reads[pc] and len(flow.trap_free[pc]) > 1):
+        if any(
+            polled.get(to, 0) & flow.needed[to] and not flow.code[to].in_wait_loop
+            for to in flow.trap_free[pc]
+        ):
+            return True
+    return False
 
 
 def can_be_late(iteration: Iteration) -> bool:

@@ -155,6 +155,15 @@ CASES = {
         {wait("return;")}"""),
     "the last to arrive skips the wait": (1, 1, "verified", f"""
         if (atomicAdd(f + 1, 1)) {wait("return;")} *out = 1;"""),
+    "an abort flag ends it with two words unset": (3, 1, "out-of-bounds|unknown", f"""
+        if (b == 0) {{ RELEASE(f, 1); RELEASE(f + 2, 1); return; }}
+        if (b == 1) {{ {wait("{ SET(f + 1, 1); return; }")} return; }}
+        {ROLLED} for (uint32_t p, q; !((p = ACQUIRE(f)) & (q = ACQUIRE(f + 2)));)
+          if (RELAXED(f + 1)) {{ out[(!p & !q) * 9999] = 1; return; }}"""),
+    "a lane that only votes sees the abort flag": (3, 2, "trap|unknown", f"""
+        if (b == 0) {{ if (t == 0) RELEASE(f, 1); return; }}
+        if (b == 1) {{ if (t == 0) {wait("{ SET(f + 1, 1); return; }")} return; }}
+        while (!__all_sync(3, t || ACQUIRE(f))) if (t && RELAXED(f + 1)) __trap();"""),
     "an error count": (2, 64, "verified", f"""
         {SEND} {wait("{ atomicAdd(f + 1, 1); return; }")} out[t] = x[t];"""),
     "a wait in each round": (2, 32, "verified", f"""
