@@ -84,11 +84,12 @@ def _looks_like_padding(op: Store, offsets: Array, blank: Array, is_unset: Array
 
 @functools.lru_cache(maxsize=16)
 def _copies(program: Program) -> set[int]:
-    """The slots that hold bytes as they were loaded."""
-    loads = (op for op in program.code if isinstance(op, Load) or (isinstance(op, Exchange) and op.shuffle))
-    loaded = (slot for op in loads for slot in op.writes)
-    moves = (op for op in program.code if isinstance(op, Compute) and op.opcode in ("mov", "selp", "prmt"))
-    return graph.reachable(carriers(moves, program.slots), loaded)
+    """The slots that hold bytes as they were loaded, and are never set in another way."""
+    loads = [op for op in program.code if isinstance(op, Load) or (isinstance(op, Exchange) and op.shuffle)]
+    moves = [op for op in program.code if isinstance(op, Compute) and op.opcode in ("mov", "selp", "prmt")]
+    computed = {slot for op in set(program.code).difference(loads, moves) for slot in op.writes}
+    loaded = {slot for op in loads for slot in op.writes} - computed
+    return graph.reachable(carriers(moves, program.slots), loaded) - computed
 
 
 def _is_unwritten(origin: Origin) -> bool:

@@ -161,7 +161,7 @@ class Machine:
     def _finish(self, thread):
         """A block must know that what others have left under way in its memory is complete.
 
-        A release says so even if nothing acquires it. A strong read is complete once it has its value.
+        A release says so even if nothing acquires it. A strong read is complete once its value is used.
         """
         memory, block = self.memory, self.groups[thread]["cta"]
         known, _, observed = memory.views[thread]
@@ -174,7 +174,8 @@ class Machine:
             return
         known = union(view.known for other, view in enumerate(memory.views) if block >> other & 1)
         for access, bit in memory.accesses():
-            is_under_way = access.order == "weak" or self.code[access.line].opcode in ("st", "red")
+            only_writes = self.code[access.line].opcode != "ld" and access.line not in self.flow.used
+            is_under_way = access.order == "weak" or only_writes
             is_foreign = (
                 not (access.proxy or block >> access.thread & 1) and self.owners[access.cell] is not None
             )
