@@ -24,6 +24,7 @@ from ptxgen.verify.contention.pairs import (
     race,
 )
 from ptxgen.verify.contention.trace import TOO_LARGE, Trace
+from ptxgen.verify.order.vector_clocks import TIME_BITS
 
 _MANY = 1024  # for fewer pairs under one lock, it pays to ask which of them are ordered anyway
 _TELLING = ("party", "team", "view", "end", "signal", "batch", "low", "high", "won", "counter", "is_written")
@@ -113,7 +114,8 @@ class Conflicts:
             rest = np.flatnonzero(~is_free)
             follows = self._precede(theirs[rest], ours[rest])
             self._is_early[right[part][rest[follows & (ours["team"][rest] >= 0)]]] = True
-            self._note_flows(*(np.delete(side, rest[follows]) for side in (ours, theirs)))
+            unseen = np.append(rest[follows], self._overwritten(ours, theirs))
+            self._note_flows(*(np.delete(side, unseen) for side in (ours, theirs)))
             rest = rest[~follows]
             is_ordered = self._precede(ours[rest], theirs[rest])
             # The run has looked for a proxy fence only after its own writes, and in its own order.
@@ -129,6 +131,22 @@ class Conflicts:
             for at in rest[~(is_locked | is_own)][:1]:
                 raise race(self.grid, ours[at], theirs[at])
             self._note_locked(ours[rest[~is_own]], theirs[rest[~is_own]])
+
+    def _overwritten(self, writes: Array, reads: Array) -> Array:
+        """The pairs of a contest's write and a real read between which a real store is sure to come."""
+        at, accesses = (
+            np.flatnonzero((writes["team"] >= 0) & (reads["team"] < 0) & reads["reads"]),
+            self.accesses,
+        )
+        if not len(at) or not len(stores := accesses.compress((accesses["team"] < 0) & ~accesses["reads"])):
+            return at[:0]
+        keys = stores["location"] << TIME_BITS | stores["time"]
+        order = np.argsort(keys)
+        last = stores.take(
+            order[keys[order].searchsorted(reads["location"][at] << TIME_BITS | reads["time"][at]) - 1]
+        )
+        is_between = self._precede(writes.take(at), last) & self._precede(last, reads.take(at))
+        return np.asarray(at[is_between & (last["location"] == reads["location"][at]) & last["writes"]])
 
     def _precede(self, earlier: Array, later: Array) -> Array:
         """Whether every thread that can make the later access knows of every one that can make the

@@ -139,7 +139,10 @@ def find_contests(
     ]
     found: list[Contest] = []
     for source in sorted({*sources, *inner}):
-        contest, size = _contest_of(flow, source, readers, is_inner=source not in sources), 0
+        has_inner = source in inner or any(
+            source in pcs and not pcs.isdisjoint(inner) for pcs in flow.loops.values()
+        )
+        contest, size = _contest_of(flow, source, readers, in_one_round=has_inner), 0
         if source not in sources:
             contest = replace(contest, sources=set(), pcs=contest.pcs - {source}, inner={source})
         while size != (size := len(contest.pcs)):
@@ -157,22 +160,25 @@ def find_contests(
 
 def outer_draws(flow: Flow, draw: int, readers: Readers) -> set[int]:
     """The draws that a team makes while its lanes keep the tickets of this one. Those are then *inner*."""
-    contest = _contest_of(flow, draw, readers, is_inner=True)
+    contest = _contest_of(flow, draw, readers, in_one_round=True)
     draws = {op.pc for op in contest.ops if is_draw(op) and flow.polls(op)}
     is_kept = not contest.relays and any(map(orders_team, contest.ops))
     return draws - {draw} if is_kept and replace(contest, sources=draws).sure_draws == draws else set()
 
 
-def _contest_of(flow: Flow, source: int, readers: Readers, *, is_inner: bool = False) -> Contest:
+def _contest_of(flow: Flow, source: int, readers: Readers, *, in_one_round: bool = False) -> Contest:
     """A ticket is followed through the word that hands it to a team. Other values are followed only up to a
-    barrier or a strong store, by which they must be the same in every schedule, or steer nothing."""
+    barrier or a strong store, by which they must be the same in every schedule, or steer nothing.
+
+    With `in_one_round`, none is followed into the next round of a loop around the source.
+    """
     code, has_ticket = flow.code, is_draw(flow.code[source])
     loads: dict[int, set[int]] = {}  # each with the stores that relay the ticket to it
     arms: set[int] = set()
     rounds = {header for header, pcs in flow.loops.items() if source in pcs}
 
     def goes_on(pc: int) -> bool:
-        if is_inner and pc in rounds:
+        if in_one_round and pc in rounds:
             return False
         is_published = isinstance(code[pc], AnyBarrier) or (
             isinstance(code[pc], Store) and code[pc].scope > 0
@@ -203,7 +209,7 @@ def _contest_of(flow: Flow, source: int, readers: Readers, *, is_inner: bool = F
     fed = (op for op in readers if isinstance(op, Store) and code[source] in readers[op])
     published |= {op.pc for op in fed if not has_ticket and tainted.get(op.pc, 0) & bits(op.sources)}
     controllers = graph.controllers(flow.trap_free, flow.reconvergence)
-    onward = [[to for to in targets if not (is_inner and to in rounds)] for targets in flow.successors]
+    onward = [[to for to in targets if not (in_one_round and to in rounds)] for targets in flow.successors]
     steering, _ = RegisterFlow(onward, reads, flow.writes).backward_slice(
         steered | relays | published, controllers
     )

@@ -65,10 +65,10 @@ class Exploration:
         return self._probes is not None
 
     def readable_writes(self, *, others_read_shared: bool) -> Array:
-        """The writes that another world can see. A block that comes here once keeps its relays to itself,
-        unless another contest may read them."""
+        """The writes that another world can see. A block keeps its relays to itself, unless another contest
+        may read them, or it comes here again and may read a word that has not been written since."""
         teams, accesses = self.teams, np.concatenate([part[part["writes"]] for part in self.stepper.accesses])
-        is_private = teams.is_block and len(np.unique(teams.blocks)) == len(teams.blocks)
+        is_private = teams.is_block and not self.stepper.reads_old
         is_relay = np.isin(accesses["pc"], list(self.contest.relays))
         is_shared = teams.visits.grid.spaces.owners(accesses["location"]) >= 0
         seen: Array = accesses[~(is_relay & is_shared & (is_private and not others_read_shared))]

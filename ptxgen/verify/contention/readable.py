@@ -22,10 +22,10 @@ from ptxgen.verify.order.happens_before import LEVELS
 # A value that a read can return, and what it `gains` at each level if it acquires. An update that takes it
 # has `won` a write that no other update can take. It `is_stale` if it is sure to be overwritten while the
 # reader waits, and `is_rival` if a contest wrote it. A draw takes the tickets from `low` to `high` of a
-# batch.
+# batch. `time` is that of a write of the real run.
 OPTION = np.dtype(
     [("value", np.uint64, 2), ("gains", np.int64, len(LEVELS)), ("won", np.int64), ("marker", np.int64)]
-    + [(name, np.int32) for name in ("batch", "low", "high")]
+    + [(name, np.int32) for name in ("time", "batch", "low", "high")]
     + [(name, bool) for name in ("is_stale", "is_rival")]
 )
 _MAX_WRITES = 2048
@@ -180,7 +180,7 @@ class Readable:
                 option["gains"] = self._gains(
                     op, int(party["thread"]), location, int(writes["end"][number - 1])
                 )
-        options["is_stale"] = is_stale
+        options["is_stale"], options["time"] = is_stale, times[visible]
         return options
 
     def _precedes(self, writes: Array, others: Array) -> Array:

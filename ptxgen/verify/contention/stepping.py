@@ -72,6 +72,7 @@ class Stepper:
         self.accesses: list[Array] = [np.zeros(0, ACCESS)]
         self.reads_after: set[tuple[int, int]] = set()  # a class, and how many writes it made before a read
         self.reads_shared = False  # besides what its own teams relay
+        self.reads_old = False  # whether such a read can find what an earlier team of its block left
         self._relays = {pc: n * teams.span for n, pc in enumerate(sorted(self.contest.relays))}
         self._remote = RemoteUses(teams) if self.grid.shape.cluster_size > 1 else None
         self.exits = Exits(teams, needs, self._remote, takes_lock=self.takes_lock)
@@ -150,7 +151,13 @@ class Stepper:
         teams, made = (worlds.worlds[name][rows // worlds.width] for name in ("team", "writes"))
         self.reads_after.update(zip(teams.tolist(), made.tolist(), strict=True))
         self.reads_shared |= bool(is_shared.any())
-        return self.readable.options(op, locations, parties, worlds.lanes["view"][rows])
+        options, owners = self.readable.options(op, locations, parties, worlds.lanes["view"][rows])
+        if is_shared.any() and self.contest.relays:
+            before = self.teams.previous_entries[worlds.lanes["party"][rows] // self.teams.width][owners]
+            self.reads_old |= bool(
+                (is_shared[owners] & ~options["is_rival"] & (options["time"] <= before)).any()
+            )
+        return options, owners
 
     def answer(
         self, worlds: Worlds, op: Load | Atomic, rows: Array, locations: Array, options: Array

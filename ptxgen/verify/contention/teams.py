@@ -7,6 +7,7 @@ of a class.
 """
 
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -105,6 +106,15 @@ class Teams:
     def spanned(self) -> Array:
         """A row of blocks for each team."""
         return np.asarray(self.blocks[:, None] + np.arange(self.span))
+
+    @cached_property
+    def previous_entries(self) -> Array:
+        """For each class, the last time at which an earlier team of one of its blocks entered, or -1."""
+        entered = np.append(self.visits.rows["entered"], -1)[self.table].max(axis=1)
+        order, previous = np.lexsort((entered, self.blocks)), np.full(len(self.sizes), -1)
+        is_later = np.diff(self.blocks[order]) == 0
+        np.maximum.at(previous, self.classes[order[1:][is_later]], entered[order[:-1][is_later]])
+        return previous
 
     def parties_of(self, visits: Array) -> Array:
         """Those of single visits."""

@@ -4,8 +4,8 @@ The combinations of their answers are too many to try. But until the lanes meet,
 *alternatives*. A *cube* is some alternatives for each lane, and stands for every combination of them. With
 the lanes in the order of their addresses, highest first, each combination is in one of these cubes:
 
-- lane n has a stale value, and no lane before it has;
-- none has a stale value, and n is the first lane with a newer one than its oldest;
+- lane n has a *stale* value, and no lane before it has. That is its word's oldest, if it is sure to change;
+- none has a stale value, and n is the first lane that does not have the oldest of its others;
 - every lane has the oldest value that is not stale.
 
 So there are about two cubes for each lane. Each is run once, with the bits that its combinations do not agree
@@ -15,7 +15,7 @@ on as unknown (see `cubes`). That is enough if the lanes after n do not matter. 
 
 import numpy as np
 
-from ptxgen.arrays import distinct, expand, groups
+from ptxgen.arrays import expand, groups
 from ptxgen.backend import Array
 from ptxgen.bitsets import bits, members
 from ptxgen.sim.api import Load
@@ -28,7 +28,7 @@ from ptxgen.verify.contention.worlds import DONE, Worlds
 
 _MAX_ROUNDS = 4  # of a spin. Compilers peel it, so the first few differ
 _WORLDS_AT_ONCE = 32
-FEW_LANES, _MOST_TO_TRY = 4, 12
+_MOST_TO_TRY = 12  # lanes with a choice, if a window is too coarse
 # A row is one alternative of a `lane` of the world `origin`. It got answer number `rank` at `location`.
 _NOTE = np.dtype([(name, np.int64) for name in ("origin", "lane", "location", "rank", "is_stale")])
 
@@ -47,8 +47,8 @@ class Windows:
         )
 
     def among(self, worlds: Worlds) -> Array:
-        """The worlds in which too many lanes have a choice to try every combination."""
-        return np.flatnonzero(self._readers(worlds) > FEW_LANES)
+        """The worlds in which several lanes have a choice."""
+        return np.flatnonzero(self._readers(worlds) > 1)
 
     def _readers(self, worlds: Worlds) -> Array:
         return np.asarray(np.isin(worlds.lanes["pc"], self._loads).reshape(-1, WARP).sum(axis=1))
@@ -130,9 +130,17 @@ class Windows:
         return rows, notes
 
     def _distinct(self, rows: Worlds, notes: Array, *, with_staleness: bool) -> tuple[Worlds, Array]:
+        """Of two alternatives that differ only in their clocks, the one that knows less stands for both."""
         notes["is_stale"] *= with_staleness
-        first = np.sort(unique_rows(np.column_stack((self._states(rows, notes), notes["is_stale"])))[0])
-        return rows.take(first), notes[first]
+        clocks = np.column_stack((rows.lanes["view"], rows.lanes["pending"]))
+        states = np.column_stack((self._states(rows, notes, with_clocks=False), notes["is_stale"]))
+        first, which = unique_rows(states)
+        more, less = clocks.ravel(), clocks[first[which]].ravel()
+        is_kept = np.asarray(~rows.clocks.covers(more, less, 0 * more).reshape(clocks.shape).all(axis=1))
+        is_kept[first] = True
+        kept = np.flatnonzero(is_kept)
+        kept = kept[np.sort(unique_rows(np.column_stack((which, clocks))[kept])[0])]
+        return rows.take(kept), notes[kept]
 
     def _whole(self, rows: Worlds, notes: Array, places: Array) -> Worlds:
         """Cubes whose alternatives no longer differ are worlds again."""
@@ -141,11 +149,11 @@ class Windows:
             raise TooCoarse
         return rows.take(first[np.argsort(places[first])]).regrouped(WARP)
 
-    def _states(self, rows: Worlds, notes: Array) -> Array:
+    def _states(self, rows: Worlds, notes: Array, *, with_clocks: bool = True) -> Array:
         values = np.array([rows.registers[slot].astype(np.int64) for slot in self._slots]).reshape(
             -1, len(rows)
         )
-        lanes = rows.lanes.view(np.int64).reshape(len(rows), -1)
+        lanes = rows.lanes.view(np.int64).reshape(len(rows), -1) if with_clocks else rows.lanes["pc"]
         return np.column_stack(
             (notes["origin"], notes["lane"], lanes, values.T * self._is_needed[rows.lanes["pc"]])
         )
@@ -161,7 +169,7 @@ def _staircase(notes: Array) -> tuple[Array, Array, Array]:
         raise TooCoarse
     address = np.zeros(lanes.max() + 1, np.int64)
     np.maximum.at(address, lanes, notes["location"])
-    position = distinct(notes["origin"], -address[lanes], lanes)[1]
+    position = np.argsort(np.argsort(-address, kind="stable"))[lanes]
     # Each row but the oldest of a lane leads a cube. The last cube of an origin has no leader.
     by_origin, (origins, first, counts) = (
         np.argsort(notes["origin"], kind="stable"),

@@ -279,6 +279,22 @@ KERNELS = {
           if (W(2) && i == 96) out[s[1]] = i;
         }""",
     ),
+    "one word for a block's count and its base, in a loop": (
+        2,
+        8,
+        """_Pragma("unroll 1") for (uint32_t round = 0; round < 3; ++round) {
+          if (t == 0 && !(W(1) && round == 2)) s[0] = 0;
+          __syncthreads();
+          uint32_t slot;
+          const bool keep = (id + round + x[id]) % 3;
+          if (keep) slot = atomicAdd(s, 1);
+          __syncthreads();
+          if (t == 0) s[0] = atomicAdd(f, s[0]);
+          __syncthreads();
+          if (keep) out[slot += s[0]] = id;
+          if (!W(2)) __syncthreads();
+        }""",
+    ),
     "a thread draws its next tile first": (
         8,
         1,

@@ -62,3 +62,12 @@ def test_a_block_that_is_lucky_to_hold_the_last_ticket_in_both_runs_is_not_verif
         while (!RELAXED(f + 1)) {{}}
         if (b == 1) {{ __threadfence_block(); out[t] = x[16]; }}"""
     assert verify("", 0, (2, 8, body))[0].verdict != "verified"
+
+
+def test_signals_of_two_counters_that_can_land_in_either_order_are_not_verified():
+    body = f"""{FENCE}
+        if (atomicAdd(f + b / 8, 1) == 7) {{ {FENCE} SET(f + 4, b / 8 + 1); RELEASE(f + 2 + b / 8, 1); }}
+        while (!ACQUIRE(f + 2)) {{}}
+        while (!ACQUIRE(f + 3)) {{}}
+        if (f[4] == 1) __trap();"""
+    assert verify("", 0, (16, 1, body))[0].verdict != "verified"

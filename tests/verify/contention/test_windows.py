@@ -41,5 +41,20 @@ def test_it_is_verified_by_argument(wait, reduction):
     assert (verification.verdict, is_argued) == ("verified", True), verification
 
 
+def test_lanes_that_acquire_on_every_pass_and_read_their_values_apart():
+    body = """if (t == 0) { x[b ? b : 64] = 4; RELEASE(f + b, b ? 1 : 2); }
+        if (b == 0) return;
+        uint32_t sum = 0, whole = 0, status;
+        for (int j = b - 32 + t; !whole; j -= 32) {  // the last lane is the nearest
+          do { status = j >= 0 ? RELAXED(f + j) : 3; __threadfence(); } while (!__all_sync(~0u, status));
+          uint32_t part = status == 3 ? 0 : x[status == 1 ? j : 64 + j];
+          whole = __ballot_sync(~0u, status > 1);
+          sum += __reduce_add_sync(~0u, t + __clz(whole) < 31 ? 0 : part);
+        }
+        if (t == 0) { x[64 + b] = sum + 4; RELEASE(f + b, 2); out[sum] = b; }"""
+    verification, is_argued = verify("", 0, (16, 32, body))
+    assert (verification.verdict, is_argued) == ("verified", True), verification
+
+
 def test_a_sum_that_another_lane_uses_must_be_the_same_in_every_order():
     assert look_back(BALLOT, SEGMENTS, "t == 0 || (t == 9 && b == 15)")[0].verdict != "verified"
