@@ -92,3 +92,30 @@ extern "C" __global__ void lock(int* data, int* counter) {
   __threadfence();
   atomicExch(counter, 0);
 }
+
+__device__ void signal(int* flag, int count) {
+  asm volatile("st.release.gpu.u32 [%0], %1;" :: "l"(flag), "r"(count) : "memory");
+}
+
+__device__ void await(const int* flag, int count) {
+  int seen;
+  do asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(seen) : "l"(flag) : "memory");
+  while (seen < count);
+}
+
+// A ring of blocks of 32 threads. In each round a block sends through one of two slots, once that is free.
+extern "C" __global__ void flag_ring(int* data, int* flags, int rounds) {
+  const int b = blockIdx.x, t = threadIdx.x, next = (b + 1) % gridDim.x;
+  int *sent = flags, *received = flags + gridDim.x, value = t;
+  for (int round = 1; round <= rounds; ++round) {
+    if (t == 0) await(received + next, round - 2);
+    __syncthreads();
+    data[(2 * next + round % 2) * 32 + t] = value;
+    __syncthreads();
+    if (t == 0) signal(sent + next, round), await(sent + b, round);
+    __syncthreads();
+    value += data[(2 * b + round % 2) * 32 + t];
+    __syncthreads();
+    if (t == 0) signal(received + b, round);
+  }
+}

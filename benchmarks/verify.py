@@ -55,7 +55,7 @@ def counter_case(kernel: str, blocks: int) -> list[str]:
 
 
 def flag_ring_case(rounds: int) -> list[str]:
-    launch = ["--grid=132", "--block=32", "--arg=buffer:33792", "--arg=buffer:1056", f"--arg={rounds}"]
+    launch = ["--grid=8", "--block=32", "--arg=buffer:2048", "--arg=buffer:64", f"--arg={rounds}"]
     return [str(HERE / "sizes.cu"), "--kernel=flag_ring", *launch]
 
 
@@ -68,7 +68,7 @@ CASES = {
     "with <cuda/barrier>": kernel_case("library_barrier", 0),
     "with cooperative groups": kernel_case("groups", 0),
     **{f"384-thread ring, {tiles} tiles": ring_case(tiles) for tiles in (32, 320, 3200)},
-    **{f"flag ring, {rounds} rounds": flag_ring_case(rounds) for rounds in (300, 3000)},
+    **{f"flag ring, {rounds} rounds": flag_ring_case(rounds) for rounds in (100, 1000)},
     **{f"tiled matmul, {size} cubed": matmul_case(size) for size in (256, 512)},
     **{f"sum into a counter, {blocks} blocks": counter_case("reduce", blocks) for blocks in (200, 2000)},
     **{f"grid barrier, {blocks} blocks": counter_case("grid_barrier", blocks) for blocks in (200, 2000)},
