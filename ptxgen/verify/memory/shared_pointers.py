@@ -34,6 +34,7 @@ class SharedPointers(Tracker):
             if slot.kind == "shared":
                 self._registers[number][:] = self._bits[int(slot.key)]
         self._memory: Array | None = None
+        self._in_poll: list[Transfer] = []
 
     def step(self, grid: Grid, op: Op, lanes: Array) -> None:
         if (
@@ -58,14 +59,19 @@ class SharedPointers(Tracker):
                 self._set(meeting.lanes[at], op.results, np.broadcast_to(given, len(meeting.lanes))[at])
 
     def poll(self, grid: Grid, lanes: Array, reads: list[int], writes: list[int]) -> None:
+        """A poll runs as one step, so the addresses that it computes itself are not followed."""
         if grid is self._grid:
             self._set(lanes, writes, _ANY)
+            while self._in_poll:
+                self._check(self._in_poll.pop())
 
     def access(self, transfer: Transfer, *, in_poll: bool) -> None:
         grid, op, lanes = transfer[:3]
         if grid is not self._grid:
             return
-        if not (in_poll and _spin_results(grid.program).intersection(op.controls)):
+        if in_poll:
+            self._in_poll.append(transfer)
+        else:
             self._check(transfer)
         if isinstance(op, Load) and self._memory is not None:
             for slot, columns in transfer.words(op.results, op.word):
@@ -109,9 +115,3 @@ class SharedPointers(Tracker):
         for slot in self._grid.program.address_holders.intersection(slots):
             if slot in self._registers or bits.any():
                 self._registers[slot][lanes] = bits
-
-
-@functools.lru_cache(maxsize=16)
-def _spin_results(program: Program) -> set[int]:
-    """A spin loop runs as one step, so what it does to these slots is not followed."""
-    return {slot for op in program.code if op.in_wait_loop for slot in op.writes}

@@ -113,6 +113,9 @@ FOUND = {
     "a lane polls again for its neighbour's sake": (Layout(2, lanes=2), "verified", """bne b, 0, L;
         atom.release.gpu.exch unused, f[t], 1; goto End;
         L:; ld.relaxed.gpu r, f[t]; vote.ballot go, r; bne go, 3, L"""),
+    "a look at a flag reuses the register of an address": (Layout(1), "verified", """st.weak s_x[t], 7;
+        st.weak s_f[t], 1; ld.acquire.gpu r, s_f[t]; beq r, 0, A; ld.relaxed.gpu v, s_x[t];
+        bne v, 7, Trap; A:"""),
     "a block exits under a reduction": (CLUSTER, "fault", f"{REMOTE}.relaxed; cluster.wait"),
     "... or after it": (CLUSTER, "verified", f"{REMOTE}.release; cluster.wait"),
 }
