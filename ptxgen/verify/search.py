@@ -26,7 +26,7 @@ from ptxgen.verify.runner import Runner
 from ptxgen.verify.runs import Run
 from ptxgen.verify.spin.cached_polls import without_cached_polls
 from ptxgen.verify.spin.expiry import has_timeout
-from ptxgen.verify.spin.polls import PASSES_LATE
+from ptxgen.verify.spin.passes import PASSES_LATE
 
 _TARGETED_DEPENDENCES = 3
 _FENCE_ORDERS = 16

@@ -4,7 +4,9 @@ import numpy as np
 
 from ptxgen.arrays import distinct, expand, groups
 from ptxgen.backend import Array
+from ptxgen.sim.api import Access
 from ptxgen.verify.determinacy.commuting_writes import CANDIDATE, Chain
+from ptxgen.verify.order.vector_clocks import actor_of
 from ptxgen.verify.order.write_history import EXECUTED, History
 from ptxgen.verify.spin import alike
 from ptxgen.verify.spin.iterations import Iteration
@@ -62,6 +64,20 @@ class Candidates:
     def following(self, writes: Array) -> Array:
         """The next row of each chain, or after its last one a row of depth 0."""
         return np.asarray(self._in_order[self._places[writes] + 1])
+
+    def gain_less(self, iteration: Iteration, reads: Array, writes: Array) -> Array:
+        """Which reads would acquire less from these writes than from those that they took."""
+        history, less = self.history, np.zeros(len(reads), bool)
+        for column, at in groups(reads["column"]):
+            op, threads = iteration.columns[column].op, actor_of(reads["stamp"][at])
+            assert isinstance(op, Access)
+            theirs, ours = (
+                history.gains(threads, rows, op.scope) for rows in (writes[at], reads["taken"][at])
+            )
+            besides = history.clocks.join(reads["view"][at], reads["stamp"][at])
+            for their_clocks, our_clocks in zip(theirs, ours, strict=True):
+                less[at] |= ~history.clocks.covers(their_clocks, our_clocks, besides)
+        return less
 
     def _in_one_order(self, reads: Array, executed: Array) -> Array:
         first, last = self._places[reads["oldest"]], self._places[reads["newest"]]

@@ -12,6 +12,8 @@ from ptxgen.verify.order.vector_clocks import TIME
 from ptxgen.verify.order.write_history import History
 from ptxgen.verify.values.tracker import data_slots
 
+OTHER_DATA = np.uint64(1 << 32 | 1)  # changes each word
+
 
 def hold_data(history: History, writes: Array) -> Array:
     """Which rows were written by a store whose value comes from memory."""

@@ -1,34 +1,34 @@
 """Checks that each strong read would have ended in the same way on every other value that it could see."""
 
+from functools import partial
+
 import numpy as np
 
 from ptxgen.arrays import distinct, groups
 from ptxgen.backend import Array
 from ptxgen.bitsets import bits
-from ptxgen.sim.api import Access, Atomic, Load, Op, flow_of
+from ptxgen.sim.api import Access, Atomic, Load, flow_of
 from ptxgen.verify.determinacy.candidates import Candidates
 from ptxgen.verify.determinacy.combinations import combinations
-from ptxgen.verify.determinacy.equal_data import hold_data
+from ptxgen.verify.determinacy.equal_data import OTHER_DATA, hold_data
+from ptxgen.verify.determinacy.prior_atomics import PriorAtomicReview
+from ptxgen.verify.determinacy.read_faults import ReadFaults
 from ptxgen.verify.determinacy.sequences import sequences
-from ptxgen.verify.determinacy.split_loads import has_split_load, is_wide_load
-from ptxgen.verify.order.access_kinds import Kind
 from ptxgen.verify.order.vector_clocks import TIME, actor_of
 from ptxgen.verify.order.write_history import EXECUTED
 from ptxgen.verify.report.assumptions import NO_LOAD_BUFFERING
-from ptxgen.verify.report.explanations import Conflict
 from ptxgen.verify.report.findings import OrderFault, ScheduleDependence
-from ptxgen.verify.spin.alike import used_part
 from ptxgen.verify.spin.cas_loops import cas_loops
 from ptxgen.verify.spin.give_ups import GIVES_UP, can_time_out
-from ptxgen.verify.spin.iterations import Iteration, Outcomes
+from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.polls import Polls
 from ptxgen.verify.spin.remembering import remembers
 from ptxgen.verify.spin.separate_words import tests_words_separately
 from ptxgen.verify.spin.strong_writes import MAY_SUCCEED
+from ptxgen.verify.spin.variants import Outcomes, replay_changed, replay_with
 from ptxgen.verify.spin.ways import are_tried
 
 _FEW_COMBINATIONS, _MAX_COMBINATIONS = 32, 1024
-_OTHER_DATA = np.uint64(1 << 32 | 1)  # changes each word
 VARIES = "the value that this reads depends on the schedule"
 _DIVERGES = "this poll can end in another way, depending on the schedule"
 _COUNTS = "this spin counts its iterations, and not only towards a time-out"
@@ -47,6 +47,7 @@ class ReadReview:
         self.iteration, self.candidates, self.flow = iteration, candidates, flow_of(iteration.grid.program)
         self.dependences, self.explanations = polls.dependences, polls.accesses.races.explanations
         self.history, self.rows = candidates.history, candidates.rows
+        self.faults = ReadFaults(iteration, self.history, self.explanations)
         self.found, self.unlisted, self.leaders = candidates.of(iteration)
         self.reads = reads = iteration.reads[self.found["read"]]
         self.is_other = (self.found["value"] != iteration.values[reads["row"], reads["column"]]).any(axis=1)
@@ -67,14 +68,16 @@ class ReadReview:
             self._note_buffering()
         self._check_acquired()
         stale = np.flatnonzero(self.differs & self.found["outdated"] & ~self.rejected & ~self.retried)
-        return self._stale_read(int(stale[0])) if len(stale) else self._split_load()
+        if len(stale):
+            return self._stale_read(int(stale[0]))
+        return self.faults.split_load(self.reads[self.rejected], self.found["value"][self.rejected])
 
     def vary_data(self) -> bool:
         """Pretend that writes of data differ, where they are equal in this launch. Gives whether any are."""
         newest, writes = self.reads["newest"], self.found["write"]
         at = np.flatnonzero(~self.is_other & (writes != newest))
         at = at[hold_data(self.history, np.maximum(writes, newest)[at])]
-        self.found["value"][at, 0] ^= _OTHER_DATA
+        self.found["value"][at, 0] ^= OTHER_DATA
         self.is_other[at] = self._has_varied = True
         return len(at) > 0
 
@@ -127,7 +130,7 @@ class ReadReview:
         self._depends(_DIVERGES, self.unlisted[self.found["read"]])
         if len(at := np.flatnonzero(self.is_other)):
             rows, columns = self.reads["row"][at], self.reads["column"][at]
-            outcomes = self.iteration.replay_changed(rows, columns, self.found["value"][at])
+            outcomes = replay_changed(self.iteration, rows, columns, self.found["value"][at])
             self.rejected[at], self.differs[at] = outcomes.rejected, outcomes.differs
             self.retried[at] = outcomes.retried
             if can_time_out(self.iteration) or self.iteration.aborts:
@@ -162,8 +165,10 @@ class ReadReview:
         self._depends(_COMBINES_WORDS, np.isin(rows, several[skipped]) & ~needs_each[rows])
         rows, replaced = several[owners], digits > 0
         chosen = others[np.where(replaced, starts[rows] + digits - 1, 0)]
-        outcomes = iteration.replay(
-            rows, np.where(replaced[:, :, None], self.found["value"][chosen], iteration.values[rows])
+        outcomes = replay_with(
+            iteration,
+            rows,
+            np.where(replaced[:, :, None], self.found["value"][chosen], iteration.values[rows]),
         )
         self._note_siblings(rows[outcomes.rejected])
         outcomes.diverges |= outcomes.rejected != (self.rejected[chosen] & replaced).any(axis=1)
@@ -186,51 +191,13 @@ class ReadReview:
         self.waits = np.union1d(self.waits, testing)
 
     def _replay_prior_atomic(self) -> None:
-        """Whatever else the atomic could have given, the poll must accept the same values."""
-        if not self.iteration.prior_atomic:
-            return
-        op, writes = self.iteration.prior_atomic
-        alike: dict[bytes, int] = {}
-        checked = set()
-        for row, write in zip(self.leaders.tolist(), self.rows[writes], strict=True):
-            if chain := self.candidates.unordered.get(int(write["base"])):
-                results = chain.values_before(int(write["depth"]))
-                if (case := (row, chain.location, chain.kinds[write["depth"]])) in checked:
-                    continue
-                checked.add(case)
-                # If a lane in the same state has been compared with all results, its own stands for them.
-                if results is not None and (first := alike.setdefault(self._state(row, results), row)) != row:
-                    results = self.iteration.registers[op.results[0]][first : first + 1, None]
-                differing = None if results is None else self._differences(row, results[:, 0])
-                if differing is None or differing:
-                    message = VARIES if differing else _ATOMIC_ORDER_MATTERS
-                    found = ScheduleDependence(op, message, self.flow, differing or {})
-                    found.locations = {chain.location}
-                    self.dependences.add(found)
-
-    def _state(self, row: int, results: Array) -> bytes:
-        """All that `_differences` depends on, apart from the lane's own result."""
-        iteration, at = self.iteration, self.reads["row"] == row
-        assert iteration.prior_atomic
-        own = iteration.prior_atomic[0].results[0]
-        parts = [values[row] for slot, values in iteration.registers.items() if slot != own]
-        parts += [iteration.keys[row], iteration.values[row], np.array(len(results)), results]
-        parts += [self.reads["column"][at], self.found["value"][at], self.rejected[at]]
-        return b"".join(part.tobytes() for part in parts)
-
-    def _differences(self, row: int, results: Array) -> dict[int, int] | None:
-        """The registers that other results change, or None if they change more than registers."""
-        iteration, at = self.iteration, np.flatnonzero(self.reads["row"] == row)
-        values = iteration.replacing(self.reads["row"][at], self.reads["column"][at], self.found["value"][at])
-        # The lane's own values come last, so that there is a variant even if it read nothing.
-        values, rejected = np.vstack((values, iteration.values[[row]])), np.append(self.rejected[at], False)
-        assert iteration.prior_atomic
-        used = used_part(self.flow, iteration.prior_atomic[0].results[0], results)
-        results = results[distinct(used)[0]]
-        variants = np.tile(values, (len(results), 1, 1))
-        outcomes = iteration.replay(np.full(len(variants), row), variants, results.repeat(len(values)))
-        diverging = outcomes.diverges | (outcomes.rejected != np.tile(rejected, len(results)))
-        return None if diverging.any() or outcomes.stores_differ else outcomes.registers
+        if self.iteration.prior_atomic:
+            review = PriorAtomicReview(self.iteration, self.flow, self.reads, self.found, self.rejected)
+            for location, registers in review.differences(self.candidates, self.leaders):
+                message = VARIES if registers else _ATOMIC_ORDER_MATTERS
+                found = ScheduleDependence(self.iteration.prior_atomic[0], message, self.flow, registers)
+                found.locations = {location}
+                self.dependences.add(found)
 
     def _note_outcomes(self, outcomes: Outcomes, at: Array) -> None:
         diverging, differing = np.zeros((2, len(self.found)), bool)
@@ -242,32 +209,18 @@ class ReadReview:
 
     def _check_acquired(self) -> None:
         """Each write that could end the read must release at least what the read acquired."""
-        found, reads = self.found, self.reads
+        found, reads, gain_less = self.found, self.reads, partial(self.candidates.gain_less, self.iteration)
         accepted = ~self.rejected & (reads["taken"] > 0)
         less = accepted & found["partial"] & ~found["later"] & bool(self.iteration.region)
         competing = np.flatnonzero(accepted & (found["write"] != reads["taken"]) & found["later"])
-        less[competing] |= self._gain_less(reads[competing], found["write"][competing])
+        less[competing] |= gain_less(reads[competing], found["write"][competing])
         # What a lane gains depends on where it is and what it knows, so here no leader stands for the others.
         led = competing[(np.bincount(self.leaders) > 1)[reads["row"][competing]]]
         for at in led[distinct(reads["row"][led], found["write"][led])[0]] if len(led) else ():
             others = self.iteration.reads[self.leaders == reads["row"][at]]
-            for other in others[self._gain_less(others, found["write"][at].repeat(len(others)))][:1]:
+            for other in others[gain_less(others, found["write"][at].repeat(len(others)))][:1]:
                 less[at], reads["stamp"][at] = True, other["stamp"]
         self._depends(_ACQUIRES_LESS, less)
-
-    def _gain_less(self, reads: Array, writes: Array) -> Array:
-        """Which reads would acquire less from these writes than from those that they took."""
-        history, less = self.history, np.zeros(len(reads), bool)
-        for column, at in groups(reads["column"]):
-            op, threads = self.iteration.columns[column].op, actor_of(reads["stamp"][at])
-            assert isinstance(op, Access)
-            theirs, ours = (
-                history.gains(threads, rows, op.scope) for rows in (writes[at], reads["taken"][at])
-            )
-            besides = history.clocks.join(reads["view"][at], reads["stamp"][at])
-            for their_clocks, our_clocks in zip(theirs, ours, strict=True):
-                less[at] |= ~history.clocks.covers(their_clocks, our_clocks, besides)
-        return less
 
     def _depends(self, message: str, chosen: Array, registers: dict[int, int] | None = None) -> None:
         at = np.flatnonzero(chosen)
@@ -277,10 +230,10 @@ class ReadReview:
             dependence = ScheduleDependence(op, message, self.flow, dict(registers or {}))
             dependence.locations = set(self.rows["location"][reads["oldest"]].tolist())
             if not self.iteration.region:
-                dependence.as_data = self._unordered_volatile(op, reads[0], found[0])
+                dependence.as_data = self.faults.unordered_volatile(op, reads[0], found[0])
             elif registers:
                 at_once = ~self.retried[at[members]]
-                dependence.as_data = self._idle_poll(op, reads[at_once], found[at_once])
+                dependence.as_data = self.faults.idle_poll(op, reads[at_once], found[at_once])
             reader = (int(actor_of(reads["stamp"][0])),)
             dependence.late, dependence.early = (reader, ()) if found["later"][0] else ((), reader)
             self.dependences.add(dependence)
@@ -292,45 +245,4 @@ class ReadReview:
         tests_sibling = read["row"] in self.waits or any(columns[column].op is op for column in tested)
         is_torn = isinstance(op, Access) and op.count > 1 and tests_sibling
         report = self.explanations.torn_vector if is_torn else self.explanations.stale_read
-        return report(self._conflict(read))
-
-    def _split_load(self) -> OrderFault | None:
-        """Would the poll end otherwise if one half of a `.b128` came from a write that it rejects?"""
-        iteration = self.iteration
-        # Compilers peel a poll, so the load that passed need not be the one that a retry runs.
-        if not (iteration.region and has_split_load(iteration.grid.program, iteration.region)):
-            return None
-        wide = [n for n, step in enumerate(iteration.columns) if is_wide_load(step.op)]
-        at = np.flatnonzero(self.rejected & np.isin(self.reads["column"], wide))
-        rows, columns = self.reads["row"][at], self.reads["column"][at]
-        old, new = self.found["value"][at], iteration.values[rows, columns]
-        old[(old == new) & hold_data(self.history, self.reads["newest"][at])[:, None]] ^= _OTHER_DATA
-        for half in np.eye(2, dtype=bool) if len(at) else ():
-            outcomes = iteration.replay_changed(rows, columns, np.where(half, old, new))
-            for read in self.reads[at[outcomes.differs & ~outcomes.rejected]][:1]:
-                return self.explanations.split_load(self._conflict(read))
-        return None
-
-    def _unordered_volatile(self, op: Op, read: Array, candidate: Array) -> OrderFault | None:
-        """`volatile` in shared memory is meant for lockstep, where `relaxed` is meant for a race."""
-        location = self.rows["location"][[read["oldest"]]]
-        if isinstance(op, Load) and op.is_volatile and self.iteration.grid.spaces.owners(location)[0] >= 0:
-            return self.explanations.unordered_volatile(self._conflict(read, int(candidate["write"])))
-        return None
-
-    def _idle_poll(self, op: Op, reads: Array, found: Array) -> OrderFault | None:
-        """A poll that succeeds on the word's earlier value has not waited for the store that it may see."""
-        writes = self.rows[np.maximum(found["write"], reads["newest"])]
-        idle = (reads["taken"] == reads["oldest"]) & ~writes["atomic"] & (writes["depth"] > 0)
-        # A seqlock reads its word twice, and is content with the earlier data.
-        keys = np.sort(self.iteration.keys[reads["row"]])
-        idle &= ~((keys[:, 1:] == keys[:, :-1]) & (keys[:, 1:] != 0)).any(axis=1)
-        for at in np.flatnonzero(idle)[:1] if isinstance(op, Load) else ():
-            return self.explanations.idle_poll(self._conflict(reads[at], int(found["write"][at])))
-        return None
-
-    def _conflict(self, read: Array, candidate: int = 0) -> Conflict:
-        """Between the read and the newest write that it saw, or the candidate if that is later."""
-        write, thread = self.rows[max(candidate, int(read["newest"]))], int(actor_of(read["stamp"]))
-        accesses = Kind(True), int(write["stamp"]), Kind(False), int(read["stamp"])
-        return Conflict(self.iteration.grid, int(write["location"]), thread, *accesses)
+        return report(self.faults.conflict(read))

@@ -12,8 +12,9 @@ from ptxgen.arrays import distinct, expand
 from ptxgen.backend import Array
 from ptxgen.bitsets import members
 from ptxgen.sim.api import Op
-from ptxgen.verify.spin.iterations import Iteration, Outcomes, VariantReplay
+from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.replay import mix
+from ptxgen.verify.spin.variants import Outcomes, VariantReplay
 
 # Words with so few combinations of values vary together. Otherwise each that has three or more varies alone.
 _FEW_COMBINATIONS = 8

@@ -12,8 +12,9 @@ from ptxgen.verify.explore.sleep_sets import Choices, Move
 from ptxgen.verify.spin.polls import Polls
 from ptxgen.verify.spin.regions import Region, regions_of
 from ptxgen.verify.spin.remembering import remembers
-from ptxgen.verify.spin.replay import NOWHERE, SPINS, touches
+from ptxgen.verify.spin.replay import NOWHERE, SPINS
 from ptxgen.verify.spin.separate_words import tests_words_separately
+from ptxgen.verify.spin.steps import touches
 
 
 class Scheduler:

@@ -10,8 +10,9 @@ from ptxgen.backend import Array
 from ptxgen.sim.api import Compute, Flow, Load, Op, Test, flow_of
 from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.remembering import remembers_together
-from ptxgen.verify.spin.replay import Step, only
 from ptxgen.verify.spin.separate_words import tests_words_separately
+from ptxgen.verify.spin.steps import Step, only
+from ptxgen.verify.spin.variants import replay_changed, replay_with
 
 # For one column, each row of the history that a lane would not reject: the lane's row, and that row.
 Acceptable = tuple[Array, Array]
@@ -32,7 +33,7 @@ class Alternatives:
         self.rows, self.writes, self.values, is_own = parts or [self.columns] * 4
         other = self.other = np.flatnonzero(is_own == 0)
         changes = self.rows[other], self.columns[other], self.values[other]
-        self.outcomes = iteration.replay_changed(*changes, contended) if len(other) else None
+        self.outcomes = replay_changed(iteration, *changes, contended) if len(other) else None
 
     def acceptable(self, *, with_side_exits: bool = False) -> list[Acceptable]:
         passes = np.ones(len(self.rows), bool)
@@ -58,7 +59,7 @@ class Alternatives:
         variants = np.repeat(values[None], len(is_failing), axis=0)
         variants[:, :, tests] *= (1 - is_failing).astype(np.uint64)[:, None, :, None]
         rows = np.tile(rows, len(is_failing))
-        passes[rows[~iteration.replay(rows, np.concatenate(variants)).rejected]] = True
+        passes[rows[~replay_with(iteration, rows, np.concatenate(variants)).rejected]] = True
         return passes
 
     def steps_as_if_failing_first(self) -> Iterator[tuple[Step, bool]]:

@@ -26,7 +26,8 @@ from ptxgen.verify.report.findings import ScheduleDependence
 from ptxgen.verify.spin.alternatives import Alternatives
 from ptxgen.verify.spin.expiry import expiring_tests
 from ptxgen.verify.spin.iterations import Iteration
-from ptxgen.verify.spin.replay import NOWHERE, location_of
+from ptxgen.verify.spin.replay import NOWHERE
+from ptxgen.verify.spin.steps import location_of
 from ptxgen.verify.spin.way_out import Alarm, WayOut
 from ptxgen.verify.spin.ways import failures, late_passes
 from ptxgen.verify.sync.mbarriers import MBarriers

@@ -7,6 +7,7 @@ from ptxgen.sim.api import Access, Fault, Grid, Load, flow_of
 from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.polls import Polls
 from ptxgen.verify.spin.regions import Region, regions_of
+from ptxgen.verify.spin.variants import replay_with
 
 
 def overwritten_value(polls: Polls) -> Fault | None:
@@ -33,7 +34,7 @@ def _missed(polls: Polls, grid: Grid, region: Region, lane: Array) -> Fault | No
     for writes in readable:
         for write, successor in zip(writes[-2::-1].tolist(), writes[:0:-1].tolist(), strict=True):
             values = [rows["value"][w[w < successor].max(initial=w[0])] for w in readable]
-            if not iteration.replay(np.zeros(1, np.int64), np.array([values])).rejected[0]:
+            if not replay_with(iteration, np.zeros(1, np.int64), np.array([values])).rejected[0]:
                 return _fault(polls, iteration, write, successor)
     return None
 

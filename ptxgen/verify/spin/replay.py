@@ -1,7 +1,6 @@
 """Replays a poll on copies of the registers, to see what it would do without changing the run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from ptxgen.sim.api import Access, Atomic, Branch, Compute, Fence, Grid, Load, O
 from ptxgen.sim.events import MBARRIER_BYTES
 from ptxgen.verify.order.write_history import pack, scalar
 from ptxgen.verify.spin.regions import Region
+from ptxgen.verify.spin.steps import Step, keys_of, only, touches
 from ptxgen.verify.values.unwritten_registers import unset_results
 
 SPINS = -1
@@ -36,21 +36,6 @@ class Scratch(dict[int, Array]):
     def __missing__(self, slot: int) -> Array:
         self[slot] = self.fetch(slot)
         return self[slot]
-
-
-@dataclass
-class Step:
-    """A read of one scalar or mbarrier, a fence or a weak store, by some rows of a replay.
-
-    A key names what is read. `values` hold it as the history does, and `words` are what is stored.
-    """
-
-    op: Op
-    rows: Array
-    locations: Array
-    keys: Array | None = None
-    values: Array = field(default_factory=lambda: np.zeros((0, 2), np.uint64))
-    words: list[Array] = field(default_factory=list)
 
 
 class Replay:
@@ -235,30 +220,3 @@ class Replay:
         keys = keys_of(op, locations)
         values, found = self.find(op, rows, keys, lambda: scalar(op, op.fetch(self.grid, starts), element))
         return Step(op, rows, locations, keys, values), found
-
-
-def keys_of(op: Access, locations: Array) -> Array:
-    return locations << 5 | op.size
-
-
-def location_of(keys: Array) -> Array:
-    return keys >> 5
-
-
-def is_weak_load(op: Op) -> bool:
-    return isinstance(op, Load) and not op.scope
-
-
-def only(step: Step, chosen: Array) -> Step:
-    """The part of a step that some of its rows took."""
-    if chosen.all():
-        return step
-    if step.keys is None:
-        return Step(step.op, step.rows[chosen], step.locations[chosen], words=[w[chosen] for w in step.words])
-    return Step(step.op, step.rows[chosen], step.locations[chosen], step.keys[chosen], step.values[chosen])
-
-
-def touches(op: Access, starts: Array, locations: Array) -> Array:
-    """Which accesses cover any of the sorted locations."""
-    covers: Array = np.searchsorted(locations, starts) != np.searchsorted(locations, starts + op.bytes)
-    return covers

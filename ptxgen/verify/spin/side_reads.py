@@ -10,7 +10,7 @@ from collections.abc import Iterator, KeysView
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.verify.spin.replay import Step, only
+from ptxgen.verify.spin.steps import Step, only
 
 
 class SideReads:

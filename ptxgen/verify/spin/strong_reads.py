@@ -14,7 +14,7 @@ from ptxgen.verify.order.write_history import scalar
 from ptxgen.verify.report.findings import OrderFault
 from ptxgen.verify.spin.alternatives import Acceptable
 from ptxgen.verify.spin.iterations import READ, Iteration
-from ptxgen.verify.spin.replay import Step, keys_of
+from ptxgen.verify.spin.steps import Step, keys_of
 
 _RECORD_BYTES = 4000  # of the objects that hold an iteration, however few its lanes
 _IDLE_ATOMIC = "an atomic that polls a word without changing it does not disturb a plain load"

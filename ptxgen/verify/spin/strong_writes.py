@@ -14,7 +14,7 @@ from ptxgen.verify.report.findings import ScheduleDependence
 from ptxgen.verify.spin.cas_loops import cas_loops
 from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.polls import Polls
-from ptxgen.verify.spin.replay import Step, keys_of
+from ptxgen.verify.spin.steps import Step, keys_of
 
 MAY_SUCCEED = "whether this `cas` succeeds depends on the schedule"
 _COMMUTING = {"add", "and", "or", "xor", "min", "max"}

@@ -13,15 +13,14 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import or_
 
 from ptxgen.analysis import graph
-from ptxgen.analysis.dataflow import solve
 from ptxgen.analysis.registers import spread
 from ptxgen.bitsets import bits, members
 from ptxgen.sim.api import Atomic, Branch, Clock, Compute, Fence, Flow, Op
+from ptxgen.verify.spin.loop_flow import LoopFlow
 
 _INTEGER_TEST = re.compile(r"setp\.(\w+)\.(\w+\.)?[bsu]\d+$")
 _IDEMPOTENT = ("cas", "exch", "and", "or", "min", "max")
@@ -70,38 +69,37 @@ def timed_loops(flow: Flow) -> list[TimedLoop]:
     return [timed for header, pcs in flow.wait_loops.items() if (timed := _Loop(flow, header, pcs).timed())]
 
 
-class _Loop:
+class _Loop(LoopFlow):
     def __init__(self, flow: Flow, header: int, pcs: set[int]) -> None:
-        self.flow, self.header, self.pcs = flow, header, pcs
-        self.ops = [flow.code[pc] for pc in sorted(pcs)]
+        super().__init__(flow, pcs)
+        self.header = header
         self.clock = bits(op.reads[0] for op in self.ops if isinstance(op, Clock))
         carried = flow.needed[header] & bits(slot for op in self.ops for slot in op.writes)
-        flows = {slot: self._follow([(header, 1 << slot)]) for slot in members(carried)}
+        flows = {slot: self.follow([(header, 1 << slot)]) for slot in members(carried)}
         self.timers = {
-            slot: held for slot, held in flows.items() if any(slot in op.writes for op in self._users(held))
+            slot: held for slot, held in flows.items() if any(slot in op.writes for op in self.users(held))
         }
 
     def timed(self) -> TimedLoop | None:
         if not self.timers:
             return None
         flow, shared = self.flow, [op for op in self.ops if not op.thread_local]
-        counted = self._follow([(self.header, bits(self.timers))])
+        counted = self.follow([(self.header, bits(self.timers))])
         results = [(op.pc + 1, flow.writes[op.pc]) for op in shared]
         # Whether a read failed may decide whether a timer advances, but its value may not go into one.
-        predicates = bits(slot for op in self.ops for slot in op.writes if self._is_predicate(slot))
-        polled, users = self._follow(results, predicates), self._users(counted)
+        polled, users = self.follow(results, self.predicates), self.users(counted)
         only_waits = all(op.thread_local for op in users) and all(map(self._repeats_nothing, shared))
-        can_pass = self._exits(self._users(self._follow(results, bits(self.timers))))
-        if not (only_waits and can_pass) or any(self.timers.keys() & op.writes for op in self._users(polled)):
+        can_pass = self.exits(self.users(self.follow(results, bits(self.timers))))
+        if not (only_waits and can_pass) or any(self.timers.keys() & op.writes for op in self.users(polled)):
             return None
-        tests, judged = [], self._follow(results)
+        tests, judged = [], self.follow(results)
         for op in users:
             timed = [
                 n
                 for n, slot in enumerate(op.reads)
-                if counted[op.pc] >> slot & 1 and not self._is_predicate(slot)
+                if counted[op.pc] >> slot & 1 and not self.is_predicate(slot)
             ]
-            if timed and flow.in_slice[op.pc] and any(map(self._is_predicate, op.writes)):
+            if timed and flow.in_slice[op.pc] and any(map(self.is_predicate, op.writes)):
                 form = _INTEGER_TEST.match(op.text)
                 if not form or len(timed) > 1 or polled.get(op.pc, 0) & bits(op.reads[:2]):
                     return None
@@ -125,15 +123,15 @@ class _Loop:
             functools.reduce(or_, (held[timer] for timer in members(sources))) & self.flow.live[op.pc + 1]
         )
         moving = moving & ~bits(self.timers) | sources | 1 << op.reads[operand]
-        deciders = self._users(self._follow([(op.pc + 1, bits(op.writes))]))
-        exits = self._exits(deciders) or self._assertions(deciders, polled)
-        slots = tuple(slot for slot in members(moving) if not self._is_predicate(slot))
+        deciders = self.users(self.follow([(op.pc + 1, bits(op.writes))]))
+        exits = self.exits(deciders) or self._assertions(deciders, polled)
+        slots = tuple(slot for slot in members(moving) if not self.is_predicate(slot))
         return TimerTest(op, operand, is_equality, slots, exits, self._step(bits(slots)))
 
     def _step(self, moving: int) -> int:
         """The greatest common divisor of the constants that are added to these slots."""
         flow, steps = self.flow, list[int]()
-        numbers = ~bits(slot for op in self.ops for slot in op.writes if self._is_predicate(slot))
+        numbers = ~self.predicates
         moving = spread(moving, [(flow.writes[op.pc], flow.reads[op.pc] & numbers) for op in self.ops])
         for op in (op for op in self.ops if flow.writes[op.pc] & moving):
             if op.text.startswith(("add.", "sub.")):
@@ -149,7 +147,7 @@ class _Loop:
 
     def _are_nested(self, checks: list[TimerTest]) -> bool:
         """Periodic checks all turn at once. That hides nothing unless one depends on another."""
-        users = [self._users(self._follow([(test.op.pc + 1, bits(test.op.writes))])) for test in checks]
+        users = [self.users(self.follow([(test.op.pc + 1, bits(test.op.writes))])) for test in checks]
         for ours, theirs in itertools.permutations(users, 2):
             for op in ours:
                 ways = [
@@ -200,11 +198,10 @@ class _Loop:
         return follows_read and not (self.clock and any(op.neutral_vote is not None for op in shared))
 
     def _counts(self) -> dict[int, int]:
-        predicates = bits(slot for op in self.ops for slot in op.writes if self._is_predicate(slot))
-        held = self._follow([(self.header, bits(self.timers) & ~self.clock)], predicates)
+        held = self.follow([(self.header, bits(self.timers) & ~self.clock)], self.predicates)
         counts: dict[int, int] = {}
         for op in self.ops:
-            for end in self._exits([op]):
+            for end in self.exits([op]):
                 counts[end] = held.get(op.pc, 0) & self.flow.needed[end] | counts.get(end, 0)
         return counts
 
@@ -234,21 +231,3 @@ class _Loop:
             return True
         operand = self.flow.slots[op.operands[0][0]]
         return (operand.kind, operand.key, op.operator) == ("constant", 0, "add")
-
-    def _is_predicate(self, slot: int) -> bool:
-        return self.flow.slots[slot].dtype.kind == "b"
-
-    def _exits(self, ops: list[Op]) -> frozenset[int]:
-        return frozenset(target for op in ops for target in self.flow.trap_free[op.pc]) - self.pcs
-
-    def _users(self, held: dict[int, int]) -> list[Op]:
-        return [op for op in self.ops if held.get(op.pc, 0) & self.flow.reads[op.pc]]
-
-    def _follow(self, seeds: Iterable[tuple[int, int]], clean: int = 0) -> dict[int, int]:
-        """Taint that stays within the loop, and never enters the `clean` slots."""
-
-        def transfer(pc: int, slots: int) -> list[tuple[int, int]]:
-            after = self.flow.tainted_after(pc, slots) & ~clean
-            return [(target, after) for target in self.flow.successors[pc] if target in self.pcs]
-
-        return solve(seeds, transfer, or_)

@@ -18,7 +18,8 @@ from ptxgen.verify.report.findings import Dependences, ScheduleDependence
 from ptxgen.verify.spin.expiry import hidden_slots
 from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.regions import Region
-from ptxgen.verify.spin.replay import SPINS, Replay, Scratch, Step, location_of
+from ptxgen.verify.spin.replay import SPINS, Replay, Scratch
+from ptxgen.verify.spin.steps import Step, location_of
 
 _GOES_ROUND = "while this poll fails, a vote sends other threads round its loop too, and that changes them"
 

@@ -11,7 +11,8 @@ from ptxgen.sim.api import Access, Atomic, Exit, Flow, Op, Print, Store, flow_of
 from ptxgen.verify.spin.expiry import AT_ONCE, NEVER, Expiring, expiring_tests, with_short_waits
 from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.regions import Region, can_replay
-from ptxgen.verify.spin.replay import Replay, Scratch, Step, is_weak_load, keys_of
+from ptxgen.verify.spin.replay import Replay, Scratch
+from ptxgen.verify.spin.steps import Step, is_weak_load, keys_of
 
 # The key of a word, and a value that a thread gives it as it gives up, or None if that can vary.
 Alarm = tuple[int, int | None]
