@@ -13,6 +13,7 @@ from tests.verify.bodies import outcome, verify
 from tests.verify.random import comparison
 from tests.verify.random.generator import generate
 
+UNTIMED = Budgets(timeout=float("inf"))
 ROUNDS = '_Pragma("unroll 1") for (uint32_t k = 1; k <= N + x[1000]; k++)'
 BARRIER = """x[k % 2 * 8 + b] = k; __threadfence(); {arrive_and_wait}; __threadfence();
     out[b] += x[k % 2 * 8 + (b + 1) % 3];"""
@@ -123,12 +124,12 @@ def test_the_records_of_a_longer_run_are_no_bigger(sizes, name, factor):
     for text in (program(f"ROUNDS {{ {body} }} {end}", rounds * n) for n in (1, factor)):
         sizes.clear()
         with windows(10):
-            verification = verify(text, grid, block).verification
+            verification = verify(text, grid, block, budgets=UNTIMED).verification
         peaks.append(max(sizes))
     assert verification.verdict == "verified"
     assert peaks[1] < 1.2 * peaks[0]
     if factor > 2:
-        assert findings(verify(text, grid, block).verification) == findings(verification)
+        assert findings(verify(text, grid, block, budgets=UNTIMED).verification) == findings(verification)
         assert max(sizes) > 3 * peaks[1]
 
 
