@@ -14,8 +14,8 @@ class Types(NamedTuple):
 
     `paddings` are the layouts that have any. `pointees` has, for each parameter of each kernel, the layout
     behind each pointer, by its offset. `variables` has that of each global variable's elements. Either is
-    empty if the type says nothing. `local_sizes` has the bytes of each local array and struct, and whether
-    one of that size holds an array.
+    empty if the type says nothing. `local_sizes` has the bytes of each variable that may be in local memory,
+    and whether one of that size holds an array.
     """
 
     paddings: list[bytes]

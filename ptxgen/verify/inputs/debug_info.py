@@ -19,6 +19,7 @@ _NUMBER = re.compile(r"(?:^|\+)\s*(\d+)\s*$")  # a label counts as 0
 _ARRAY, _PARAMETER, _MEMBER, _UNION, _BASE, _VARIABLE = 1, 5, 13, 23, 28, 52
 _POINTERS, _RECORDS, _NAMESPACES = (15, 16, 31, 66), (2, 19, _UNION), (17, 57)
 _NAME, _SIZE, _BITS, _LAST, _COUNT, _LOCATION, _TYPE, _LINKAGE = 3, 11, 13, 47, 55, 56, 73, 0x2007
+_SPACE, _LOCAL = 51, 6  # a scalar is in local memory if its address is taken
 _WORDS = re.compile(r"u?(?:int|long|longlong)[24]\w*")  # the vectors in which kernels copy any data
 # By form: the bytes of a number, and the bytes that give the length of a block. 0 is a LEB128.
 _NUMBERS = {1: 8, 5: 2, 6: 4, 7: 8, 11: 1, 12: 1, 13: 0, 14: 4, 15: 0, 16: 8, 17: 1, 18: 2, 19: 4, 20: 8}
@@ -66,8 +67,8 @@ class _Reader:
             if owner.tag in _NAMESPACES:
                 variables |= {one.texts.get(_NAME, ""): self._element(one.values[_TYPE]) for one in declared}
             else:
-                for at in (one.values[_TYPE] for one in declared):
-                    if self._plain(at).tag in (_ARRAY, *_RECORDS):
+                for at, space in ((one.values[_TYPE], one.values.get(_SPACE)) for one in declared):
+                    if space == _LOCAL or self._plain(at).tag in (_ARRAY, *_RECORDS):
                         sizes[len(self.layout(at))] |= self._has_array(at)
             parameters = (one.values[_TYPE] for one in declared if one.tag == _PARAMETER)
             if _LINKAGE in owner.texts:

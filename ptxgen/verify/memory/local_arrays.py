@@ -1,8 +1,8 @@
 """Finds a write into the padding after a local array, which PTX does not tell from the array itself.
 
 The optimised build does not say which variable lies where. So a variable is taken to be as large as the
-largest array or struct of the source that would be padded to its size. Temporaries are not declared, so that
-must also be one with an array.
+largest one of the source or the math library that would be padded to its size. Temporaries are not declared,
+so that must also be one with an array.
 """
 
 import numpy as np
@@ -10,6 +10,9 @@ import numpy as np
 from ptxgen.backend import Array
 from ptxgen.sim.api import Grid, Op, Print, Symbol
 from ptxgen.verify.memory.pending import Batch
+
+# Sines and cosines reduce a large argument with such a table, in a local array of so many bytes.
+_LIBRARY_ARRAYS = {"__cudart_i2opi_f": 28, "__cudart_i2opi_d": 40}
 
 
 def may_have_padding(grid: Grid) -> bool:
@@ -46,10 +49,15 @@ class LocalArrays:
         """Once all threads have ended, and so it is known what `printf` has read."""
         if self._grid.living.any():
             return
+        binary = self._grid.launch.binary
         for variable, (last, op, lane) in self._furthest.items():
             is_printed = any(0 <= offset - variable.offset < variable.size for offset in self._printed)
-            if not is_printed and (types := self._grid.launch.binary.types()):
-                fitting = (size for size in types.local_sizes if 0 <= variable.size - size <= variable.slack)
+            if not is_printed and (types := binary.types()):
+                sizes = [
+                    *types.local_sizes,
+                    *(n for name, n in _LIBRARY_ARRAYS.items() if name in binary.ptx),
+                ]
+                fitting = (size for size in sizes if 0 <= variable.size - size <= variable.slack)
                 size, byte = max(fitting, default=0), last - variable.offset
                 if byte >= size and types.local_sizes.get(size):
                     action = f"writes byte {byte} of a local variable, which has {size}"
