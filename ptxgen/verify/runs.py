@@ -17,7 +17,13 @@ from ptxgen.sim.api import (
 from ptxgen.verify.contention.contests import Readers
 from ptxgen.verify.contention.plan import Plan
 from ptxgen.verify.determinacy.reads import WINNER_VARIES
-from ptxgen.verify.determinacy.taint import Taint, pending_counts, reduction_results, timer_readings
+from ptxgen.verify.determinacy.taint import (
+    Taint,
+    mixed_halves,
+    pending_counts,
+    reduction_results,
+    timer_readings,
+)
 from ptxgen.verify.explore.schedules import Schedule
 from ptxgen.verify.explore.sleep_sets import Choices
 from ptxgen.verify.memory.swizzles import mismatched_swizzles
@@ -158,7 +164,7 @@ def _filter_dependences(run: Run, monitor: Monitor, readers: Readers) -> list[Sc
     timers = (timer_readings(grid, can_fail, tries_giving_up=gives_up) for grid in monitor.machine.grids)
     mixed = (ScheduleDependence(op, _BESIDE_REDUCTION) for op in monitor.races.beside_reductions)
     found = chain(monitor.dependences.all(), mixed, *timers, *map(pending_counts, flows), *reductions)
-    for dependence in found:
+    for dependence in chain(found, mixed_halves(flows)):
         message = dependence.message
         # A `cas` that fails has seen the winner's write, though the run does not take that order.
         is_raced = isinstance(run.fault, OrderFault) and dependence.op.place in run.fault.places

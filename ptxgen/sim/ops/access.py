@@ -24,6 +24,7 @@ class Access(Op):
 
     is_read = is_write = False
     non_coherent = False
+    on_halves = False  # an atomic on 16-bit floats, single or packed
 
     def __init__(self, s: Decoding) -> None:
         self.pointer = s.pointer("a")
@@ -123,6 +124,7 @@ class Atomic(Access):
     def __init__(self, s: Decoding) -> None:
         super().__init__(s)
         self.operator, self.type = s.choice(OPERATORS), s.type
+        self.on_halves = "f16" in s.type
         self.results = self._words(s.results(s.operand("d"), s.type)) if s.find("d") else []
         roles = ("b", "c") if self.operator == "cas" else ("b",)
         self.operands = [self._words(s.sources(s.operand(role), s.type)) for role in roles]

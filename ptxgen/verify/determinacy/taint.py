@@ -124,6 +124,14 @@ def reduction_results(flow: Flow, readers: Mapping[Op, set[Op]]) -> Iterator[Sch
             )
 
 
+def mixed_halves(flows: list[Flow]) -> Iterator[ScheduleDependence]:
+    """The history keeps each size apart, so it has no order between atomics on halves and on their pairs."""
+    atomics = [(flow, op) for flow in flows for op in flow.code if isinstance(op, Atomic) and op.on_halves]
+    message = "atomics on a half and on a pair of halves can come in either order"
+    for flow, op in atomics if len({op.size for _, op in atomics}) > 1 else ():
+        yield ScheduleDependence(op, message, flow, {op.pc + 1: bits(op.writes)}, in_memory=True)
+
+
 def timer_readings(grid: Grid, can_fail: Set[Op], *, tries_giving_up: bool) -> Iterator[ScheduleDependence]:
     """The clock, and the counters of the spins that have gone round, or have a read that `can_fail`."""
     flow, message = flow_of(grid.program), "how often this spin goes round depends on the schedule"

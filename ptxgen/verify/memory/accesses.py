@@ -23,7 +23,7 @@ from ptxgen.verify.values.tracker import Transfer
 
 
 def kind_of(op: Access, *, writes: bool) -> Kind:
-    return Kind(writes, op.scope, op.size) if op.scope else Kind(writes)
+    return Kind(writes, op.scope, op.size, on_halves=op.on_halves) if op.scope else Kind(writes)
 
 
 def _transfer(op: Op, batch: Batch, *, reads: bool) -> Transfer:

@@ -24,10 +24,12 @@ class Kind(NamedTuple):
     on_barrier: bool = False
     role: Role | None = None
     width: int = 1  # so many lanes, from each thread on, start the access together
+    on_halves: bool = False  # the model takes an atomic on a packed pair of 16-bit floats as one on each
 
     def is_coherent_with(self, other: Kind) -> bool:
         """Whether the two are morally strong, given scopes that reach."""
-        alike = self.size == other.size and self.async_proxy == other.async_proxy
+        same_size = self.size == other.size or (self.on_halves and other.on_halves)
+        alike = same_size and self.async_proxy == other.async_proxy
         return bool(self.scope and other.scope) and alike and self.on_barrier == other.on_barrier
 
     def needs_proxy_fence_after(self, other: Kind) -> bool:
