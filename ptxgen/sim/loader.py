@@ -18,7 +18,7 @@ from ptxgen.sim.flow import flow_of
 from ptxgen.sim.operands.literals import initial_bytes
 from ptxgen.sim.ops.barriers import Barrier
 from ptxgen.sim.state.grid import Program
-from ptxgen.sim.state.memory import ALIGNMENT, RANK_SHIFT, Memory
+from ptxgen.sim.state.memory import ALIGNMENT, FIRST_FUNCTION, RANK_SHIFT, Memory
 from ptxgen.sim.state.shape import GEOMETRY, Shape
 from ptxgen.sim.state.slots import Slot
 from ptxgen.sim.state.spaces import plain_name
@@ -140,7 +140,7 @@ class Loader:
 
     def place_globals(self, binary: Binary, program: Program, device: int = 0) -> dict[str, int]:
         addresses = self._modules.setdefault((binary.ptx, device), {})
-        addresses |= {name: number + 1 for number, name in enumerate(program.functions)}
+        addresses |= {name: FIRST_FUNCTION + number for number, name in enumerate(program.functions)}
         fresh = [symbol for name, symbol in program.globals.items() if name not in addresses]
         for symbol in fresh:
             name, is_constant = f"`{plain_name(symbol.name)}`", symbol.space == "const"

@@ -16,7 +16,7 @@ from ptxgen.ptx.targets import Target
 from ptxgen.sim.budgets import Budgets, higher
 from ptxgen.sim.loader import Loaded, Loader, decoded, resident_blocks
 from ptxgen.sim.machine import Machine
-from ptxgen.sim.state.memory import CAPACITY, Memory
+from ptxgen.sim.state.memory import ALIGNMENT, CAPACITY, Memory
 from ptxgen.sim.state.slots import Symbol
 from ptxgen.sim.stops import Undecided
 from ptxgen.sim.values.tensor_map import encode_tiled
@@ -46,7 +46,10 @@ class Simulator:
 
     def allocate(self, size: int, *, fill: int = POISON, misalign: int = 0) -> Buffer:
         self._buffers += 1
-        held = self._memory.allocate(size, f"buffer {self._buffers}", fill=fill, misalign=misalign)
+        # `cudaMalloc` promises no more than this alignment, and an allocation would start on a page.
+        held = self._memory.allocate(
+            size, f"buffer {self._buffers}", fill=fill, misalign=ALIGNMENT + misalign
+        )
         return Buffer(held.address, size)
 
     def free(self, buffer: Buffer) -> None:

@@ -8,7 +8,7 @@ kernel's own conditions on its input, so the only faults that count are those wh
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from typing import Literal
 
 import numpy as np
@@ -17,9 +17,11 @@ from ptxgen.backend import Array
 from ptxgen.diagnostics import Note
 from ptxgen.diagnostics.verdict import Verification
 from ptxgen.sim.api import Allocation, Fault
+from ptxgen.verify.explore.schedules import Schedule
 from ptxgen.verify.runner import Runner
 from ptxgen.verify.runs import Run
-from ptxgen.verify.values.conditions import Condition, candidates, is_at_offset
+from ptxgen.verify.search import Search
+from ptxgen.verify.values.conditions import Condition, Excused, candidates, is_at_offset
 from ptxgen.verify.values.data_sources import Inputs
 
 _UNTRIED = (
@@ -28,54 +30,101 @@ _UNTRIED = (
 )
 _Phase = int | Literal["ascending"] | None
 _PHASES = (None, 0, 1, 2, 3)
+_FIRST_MIXED = 4  # a phase that leaves zeros only in the first buffer
 _MOST_RUNS, _MOST_WORK = 48, 500_000  # the work is in steps, as a search counts them
+_MOST_SCHEDULES = 8
 _Elements = Mapping[Allocation, Array]  # one for each buffer
+_Choices = Mapping[Condition, list[_Elements]]
+_Trial = tuple[Condition, _Elements, int | None]
 
 
 def with_other_data(runner: Runner, verified: Verification, run: Run) -> tuple[Verification, Run]:
     zeroed = _zeroed(runner, run) if runner.memory.has_placeholders else set()
     if not (run.excused and zeroed):
         return verified, run
-    excused, most_work = run.excused, runner.work + _MOST_WORK
+    excused, trials = run.excused, _Trials(runner, run, run.excused)
     inputs = functools.cache(lambda grid: Inputs(grid, run.flows))
-    tried: dict[object, Run] = {}
-    untried = []
-
-    def faults_with(elements: _Elements, phase: _Phase) -> tuple[list[Fault], Run]:
-        key = phase, *((held, element.tobytes()) for held, element in elements.items())
-        if key not in tried and len(tried) < _MOST_RUNS and runner.work < most_work:
-            tried[key] = runner.run_on({held.location: data for held, data in _contents(elements, phase)})
-        other = tried.get(key, run)
-        faults = (other.fault, *other.others) if other.is_witness else ()
-        return [fault for fault in faults if fault and excused.covers(fault)], other
-
-    def has_changed(condition: Condition) -> bool:
-        outcomes = (other.excused.outcome(condition) for other in tried.values() if other.excused)
-        return any(outcome != excused.outcome(condition) for outcome in outcomes)
-
+    choices = {}
     for condition in excused.conditions():
         read = ((runner.memory.around(at), size) for at, size in inputs(condition.grid).of(condition.op))
-        choices = _choices(condition, {held: size for held, size in read if held and held in zeroed})
-        mixes = excused.needs_mixtures(condition)
-        for elements, phase in product(choices, _PHASES):
-            if (not mixes or (phase is None and elements is not choices[0])) and has_changed(condition):
-                break
-            faults, other = faults_with(elements, phase)
-            if not faults:
+        sizes = {held: size for held, size in read if held and held in zeroed}
+        choices[condition] = _choices(condition, sizes)
+    ruled_out = set()
+    for condition, elements, phase in chain(trials.each_alone(choices), trials.together(choices)):
+        if condition in ruled_out or not (faults := trials.faults(elements, phase)):
+            continue
+        is_sure = not excused.may_be_ruled_out(faults[0], condition)
+        if not is_sure and phase is not None and is_at_offset(faults[0], condition):
+            # Offsets, such as the row pointers of a sparse matrix, must ascend, as no mixture does.
+            ascending = trials.run(elements, "ascending")
+            if ascending is not run and not (ascending.fault or ascending.stop):
+                ruled_out.add(condition)
                 continue
-            is_sure = not excused.may_be_ruled_out(faults[0], condition)
-            if not is_sure and phase is not None and is_at_offset(faults[0], condition):
-                # Offsets, such as the row pointers of a sparse matrix, must ascend, as no mixture does.
-                _, ascending = faults_with(elements, "ascending")
-                if ascending is not run and not (ascending.fault or ascending.stop):
-                    break
-            shown = replace(_shown(faults, elements, phase, is_sure=is_sure), waived=verified.waived)
-            return shown, replace(other, fault=faults[0]) if is_sure else run
-        if choices and condition.decides and not has_changed(condition):
-            untried.append(Note(_UNTRIED, condition.op.place.span))
-    if untried:
-        return replace(verified, verdict="unknown", reasons=tuple(dict.fromkeys(untried))), run
+        shown = replace(_shown(faults, elements, phase, is_sure=is_sure), waived=verified.waived)
+        return shown, replace(trials.run(elements, phase), fault=faults[0]) if is_sure else run
+    untried = (c for c in choices if choices[c] and c.decides and not trials.has_changed(c))
+    if reasons := tuple(dict.fromkeys(Note(_UNTRIED, c.op.place.span) for c in untried)):
+        return replace(verified, verdict="unknown", reasons=reasons), run
     return verified, run
+
+
+class _Trials:
+    """Runs on other data, each made once. Beyond the budget, the `first` run stands in for them."""
+
+    def __init__(self, runner: Runner, first: Run, excused: Excused) -> None:
+        self._runner, self._first, self._excused = runner, first, excused
+        self._runs: dict[object, Run] = {}
+        self._most_work, self._has_searched = runner.work + _MOST_WORK, False
+
+    def each_alone(self, choices: _Choices) -> Iterator[_Trial]:
+        for condition, its in choices.items():
+            mixes = self._excused.needs_mixtures(condition)
+            for elements, phase in product(its, _PHASES):
+                if (not mixes or (phase is None and elements is not its[0])) and self.has_changed(condition):
+                    break
+                yield condition, elements, phase
+
+    def together(self, choices: _Choices) -> Iterator[_Trial]:
+        """For `a[i] && b[i]`: each test in turn, with the data that has changed the tests before it."""
+        if len({frozenset(its[0]) for its in choices.values() if its}) < 2:
+            return
+        kept: _Elements = {}
+        before = self._excused
+        for condition in sorted(choices, key=lambda condition: condition.op.pc):
+            for elements in ({**new, **kept} for new in choices[condition] if new.keys() - kept.keys()):
+                yield condition, elements, None
+                after = self.run(elements, None).excused
+                if after and after.outcome(condition) != before.outcome(condition):
+                    kept, before = elements, after
+                    if len(kept) > 1 and self._excused.needs_mixtures(condition):
+                        yield condition, kept, _FIRST_MIXED
+                    break
+
+    def has_changed(self, condition: Condition) -> bool:
+        outcomes = (other.excused.outcome(condition) for other in self._runs.values() if other.excused)
+        return any(outcome != self._excused.outcome(condition) for outcome in outcomes)
+
+    def faults(self, elements: _Elements, phase: _Phase) -> list[Fault]:
+        other = self.run(elements, phase)
+        return self._covered(other) if other.is_witness else []
+
+    def run(self, elements: _Elements, phase: _Phase) -> Run:
+        key = phase, frozenset((held, element.tobytes()) for held, element in elements.items())
+        if key not in self._runs and len(self._runs) < _MOST_RUNS and self._runner.work < self._most_work:
+            contents = {held.location: data for held, data in _contents(elements, phase)}
+            with self._runner.on(contents) as runner:
+                run = runner.run(Schedule())
+                # Where threads draw tickets, as in a compaction, only a search tells whether a race is real.
+                if not (run.is_witness or self._has_searched) and self._covered(run):
+                    self._has_searched = True
+                    runner.budgets = replace(runner.budgets, steps=_MOST_WORK, schedules=_MOST_SCHEDULES)
+                    verification, shown = Search(runner).decide()
+                    run = replace(shown, is_witness=True) if verification.verdict == "fault" else run
+            self._runs[key] = run
+        return self._runs.get(key, self._first)
+
+    def _covered(self, run: Run) -> list[Fault]:
+        return [fault for fault in (run.fault, *run.others) if fault and self._excused.covers(fault)]
 
 
 def _zeroed(runner: Runner, run: Run) -> set[Allocation]:
@@ -100,7 +149,7 @@ def _contents(elements: _Elements, phase: _Phase) -> Iterator[tuple[Allocation, 
         filled = element.repeat(held.size // element.itemsize)
         if phase == "ascending":
             filled = np.arange(len(filled)).astype(filled.dtype)
-        elif phase is not None:
+        elif phase is not None and not (number and phase == _FIRST_MIXED):
             is_zero = np.array([(phase + number) % 2], bool)
             while len(is_zero) < len(filled):
                 is_zero = np.concatenate((is_zero, is_zero ^ (phase < 2 or len(is_zero) == 1)))

@@ -1,7 +1,10 @@
 """Runs a launch under one schedule after another, within its budgets."""
 
+from __future__ import annotations
+
 import gc
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from time import monotonic
@@ -116,18 +119,18 @@ class Runner:
     def initial(self, allocation: Allocation) -> Array:
         return self._initial[allocation.location :][: allocation.size]
 
-    def run_on(self, contents: Mapping[int, Array]) -> Run:
-        """A run with other bytes from these locations on. They may keep a loop going, so it is cut short."""
+    @contextmanager
+    def on(self, contents: Mapping[int, Array]) -> Iterator[Runner]:
+        """Runs with other bytes from these locations on. Those may keep a loop going, so it is cut short."""
         other = copy(self)
-        other.placement = Placement()
         other._initial, other.stretches, other._open = self._initial.copy(), set(), {}
         for location, data in contents.items():
             other._initial[location:][: len(data)] = data
         steps = min(self.budgets.steps, _FURTHER_STEPS + 8 * self.steps // self.total)
         other.budgets = replace(self.budgets, steps=steps)
-        run = other.run(Schedule())
-        self.count, self.total, self.steps, self.work = other.count, other.total, other.steps, other.work
-        return run
+        other.start_over(Placement())
+        yield other
+        self.total, self.steps, self.work = other.total, other.steps, self.work + other.work
 
     def reasons(self, stop: OutOfTime) -> tuple[Note, ...]:
         """What is known when time runs out."""

@@ -32,6 +32,7 @@ from ptxgen.sim.ops.control import Branch, Exit, Unmodelled
 from ptxgen.sim.ops.library import LIBRARY
 from ptxgen.sim.ops.warp import Aligned
 from ptxgen.sim.state.grid import Op, Program
+from ptxgen.sim.state.memory import FIRST_FUNCTION
 from ptxgen.sim.stops import NotModelled
 
 _MAX_RECURSION = 16
@@ -95,12 +96,12 @@ class _Linker:
 
     def _body(self, function: Function, names: Names, frame: _Frame) -> None:
         assert function.body
-        first = len(self.program.local)
+        first, start = len(self.program.local), len(self.program.code)
         body, variables = with_variables_apart(function.body, self.layout, names), self.program.local[first:]
         self._block(body, names, frame)
         self._mark(frame.end)
         self.program.lifetimes += [
-            (frame.end.pc, variable) for variable in variables if not function.is_entry
+            (range(start, frame.end.pc), variable) for variable in variables if not function.is_entry
         ]
 
     def _block(self, block: Block, outer: Names, frame: _Frame) -> None:
@@ -193,7 +194,7 @@ class _Linker:
         decoding: Decoding,
         frame: _Frame,
     ) -> None:
-        """Functions have the addresses 1, 2, 3 and so on, so an indirect call becomes an indexed branch."""
+        """Functions have consecutive addresses, so an indirect call becomes an indexed branch."""
         unknown, done = Target(), Target()
         starts = {
             name: Target()
@@ -202,10 +203,10 @@ class _Linker:
             and name not in frame.functions
             and (len(callee.results), len(callee.parameters)) == (len(results), len(arguments))
         }
-        targets = [unknown, *(starts.get(name, unknown) for name in self.functions), unknown]
+        targets = [*(starts.get(name, unknown) for name in self.functions), unknown]
         index = self.layout.new_slot(np.dtype(np.uint64))
-        last = len(targets) - 1
-        decoding.compute(lambda value: (np.minimum(value, last),), [decoding.source(pointer, "u64")], [index])
+        address, last = decoding.source(pointer, "u64"), len(targets) - 1
+        decoding.compute(lambda value: (np.minimum(value - FIRST_FUNCTION, last),), [address], [index])
         decoding.emit(self._jump(targets, index))
         self._flush(decoding)
         for name, start in starts.items():

@@ -51,15 +51,20 @@ class _Call(Op):
 class Print(_Call):
     def run(self, grid: Grid, lanes: Array) -> bool:
         for lane in lanes.reshape(-1, 1):
-            template, packed = (
-                self.string(grid, lane, self.pointer(grid, lane, 0)),
-                self.pointer(grid, lane, 1),
-            )
+            template, packed = self._format(grid, lane), self.pointer(grid, lane, 1)
             read, string = partial(self._read, grid, lane, packed), partial(self._read_string, grid, lane)
-            grid.machine.output.append(format_printf(_text(template), read, string))
+            grid.machine.output.append(format_printf(template, read, string))
             for result in self.results:
                 self.view(grid, lane, result, 4, writes=True)[:] = 0
         return True
+
+    def _format(self, grid: Grid, lane: Array) -> str:
+        """A null format prints nothing. Nothing writes to a literal, so its bytes need no check."""
+        address = self.pointer(grid, lane, 0)
+        held, text = grid.memory.around(address), self.string(grid, lane, address)
+        if not address or (held and held.name.startswith("`$str") and text):
+            return _text(text)
+        return self._read_string(grid, lane, address, _MAX_STRING)
 
     def _read(self, grid: Grid, lane: Array, packed: int, offset: int, size: int) -> bytes:
         return self.view(grid, lane, packed + offset, size).tobytes()

@@ -18,15 +18,15 @@ from ptxgen.sim.events import (
     MBarrierTest,
     MBarrierUpdate,
 )
+from ptxgen.sim.operands.compute import Compute
 from ptxgen.sim.operands.decoding import Decoding
 from ptxgen.sim.state.grid import Grid, Op
 from ptxgen.sim.state.slots import Registers
 
 LIMIT = (1 << 20) - 1
-# The state that an arrival returns holds the low bits of the mbarrier's location, the pending count from
-# here on, and the parity of the phase. So neither a parity nor another mbarrier's state can pass for it.
-PENDING_SHIFT = 33
-_PARITY_SHIFT, _LOCATION = 32, (1 << 32) - 1
+# The state that an arrival returns holds the low bits of the mbarrier's location, those of the phase, and
+# for `.noComplete` the pending count. So neither a parity nor another mbarrier's state can pass for it.
+_LOCATION, _PHASE_SHIFT, _PHASES, _PENDING_SHIFT = (1 << 32) - 1, 32, 1 << 11, 43
 _ALL_DROP = "the last arrival may drop out of an mbarrier too, as `cuda::barrier` lets it"
 COUNT_HELP = "make the count of `mbarrier.init` equal each phase's arrivals, and `expect_tx` its bytes"
 INIT_HELP = (
@@ -89,6 +89,9 @@ class BarrierOp(Op):
 
     def complete_if_due(self, grid: Grid, lanes: Array, barrier: MBarrier) -> None:
         grid.machine.changes += 1
+        if abs(barrier.bytes) > LIMIT:
+            action = f"brings the count of bytes of {barrier.name} to {barrier.bytes}, beyond {LIMIT}"
+            raise grid.fault("invalid-barrier", action, self, lanes, "spread the bytes over several phases")
         if barrier.pending == 0 and barrier.bytes == 0:
             barrier.phase += 1
             barrier.pending = barrier.expected
@@ -159,8 +162,8 @@ class Arrive(BarrierOp):
         self.count_bytes(grid, barrier, int(self.amounts(grid, lanes, self.bytes, least=0).sum()))
         if self.state is not None:
             pending = barrier.pending - (totals - counts)[:room] if self.must_not_complete else 0
-            state = (barrier.phase & 1) << _PARITY_SHIFT | barrier.location & _LOCATION
-            grid.registers[self.state][lanes] = pending << PENDING_SHIFT | state
+            state = barrier.phase % _PHASES << _PHASE_SHIFT | barrier.location & _LOCATION
+            grid.registers[self.state][lanes] = pending << _PENDING_SHIFT | state
         barrier.pending -= total
         barrier.expected -= total * self.drops
         if not barrier.expected and not grid.machine.assume(_ALL_DROP):
@@ -205,6 +208,19 @@ class Transact(BarrierOp):
         return True
 
 
+class PendingCount(Compute):
+    def __init__(self, s: Decoding) -> None:
+        state, count = s.source(s.operand(1), "u64"), s.result(s.operand(0), "u32")
+        super().__init__(lambda states: (states >> _PENDING_SHIFT,), [state], [count])
+
+    def run(self, grid: Grid, lanes: Array) -> bool:
+        if (lacking := grid.registers[self.reads[0]][lanes] >> _PENDING_SHIFT == 0).any():
+            action = f"gives `{self.text}` a state that no arrival with `.noComplete` has returned"
+            help = "only the state of `mbarrier.arrive.noComplete` holds the pending count"
+            raise grid.fault("invalid-barrier", action, self, lanes[lacking], help)
+        return super().run(grid, lanes)
+
+
 class Test(BarrierOp):
     """`test_wait` and `try_wait`. Like the hardware, it can tell only the parity of a phase."""
 
@@ -221,21 +237,27 @@ class Test(BarrierOp):
         return True
 
     def parities(self, registers: Registers, rows: Array) -> Array:
-        return registers[self.phase][rows].astype(np.int64) >> _PARITY_SHIFT * (not self.by_parity) & 1
+        return registers[self.phase][rows].astype(np.int64) >> _PHASE_SHIFT * (not self.by_parity) & 1
 
     def is_done(self, grid: Grid, registers: Registers, rows: Array, lanes: Array, locations: Array) -> Array:
         """`rows` say where in `registers` the lanes are."""
-        phases = np.empty(len(lanes), np.uint8)
+        phases = np.empty(len(lanes), np.int64)
         for location, members in groups(locations):
-            phases[members] = self.find(grid, lanes[members], location).phase & 1
+            phases[members] = self.find(grid, lanes[members], location).phase
         if not self.by_parity:
-            foreign = (registers[self.phase][rows].view(np.int64) ^ locations) & _LOCATION != 0
-            if foreign.any():
-                action = f"gives `{self.text}` a state that no arrival at this mbarrier has returned"
-                help = "pass the result of `mbarrier.arrive`, or add `.parity` to wait by a phase's parity"
-                raise grid.fault("invalid-barrier", action, self, lanes[foreign], help)
-        done: Array = self.parities(registers, rows) != phases
+            self._check_states(grid, lanes, registers[self.phase][rows].view(np.int64), locations, phases)
+        done: Array = self.parities(registers, rows) != phases & 1
         return done
+
+    def _check_states(self, grid: Grid, lanes: Array, states: Array, locations: Array, phases: Array) -> None:
+        """A state that is two phases old makes the wait hang, which is reported with its cause."""
+        if (foreign := (states ^ locations) & _LOCATION != 0).any():
+            action = f"gives `{self.text}` a state that no arrival at this mbarrier has returned"
+            help = "pass the result of `mbarrier.arrive`, or add `.parity` to wait by a phase's parity"
+            raise grid.fault("invalid-barrier", action, self, lanes[foreign], help)
+        if (old := (phases - (states >> _PHASE_SHIFT)) % _PHASES > 2).any():
+            action = f"gives `{self.text}` the state of a phase that is neither the open one nor the last"
+            raise grid.fault("invalid-barrier", action, self, lanes[old], "pass the latest arrival's state")
 
     def run(self, grid: Grid, lanes: Array) -> bool:
         locations = self.locate(grid, lanes)

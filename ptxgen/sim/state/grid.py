@@ -73,7 +73,7 @@ class Program:
     parameters: list[Symbol] = field(default_factory=list)
     shared: list[Symbol] = field(default_factory=list)
     local: list[Symbol] = field(default_factory=list)
-    lifetimes: list[tuple[int, Symbol]] = field(default_factory=list)  # where each local of a call ends
+    lifetimes: list[tuple[range, Symbol]] = field(default_factory=list)  # a call's code, for each local
     globals: dict[str, Symbol] = field(default_factory=dict)
     functions: list[str] = field(default_factory=list)
     directives: dict[str, tuple[int, ...]] = field(default_factory=dict)

@@ -20,6 +20,7 @@ WINDOW_BITS = 36
 # The low half is not zero, so that cutting a generic address to 32 bits does not convert it by accident.
 SHARED_WINDOW = 1 << WINDOW_BITS | 1 << 30
 LOCAL_WINDOW = 2 << WINDOW_BITS
+FIRST_FUNCTION = 1 << 31  # the others follow, so no small integer is the address of one
 RANK_SHIFT = 24
 _FIRST_WINDOW = 3
 _SPACING = 16  # this starts each allocation on a page, where a host can map it

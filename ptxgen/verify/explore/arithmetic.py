@@ -16,28 +16,29 @@ from ptxgen.verify.report.findings import ScheduleDependence
 from ptxgen.verify.values.tracker import arms_of, before, computed_from, data_slots
 
 _BY_ZERO = "this divides by zero, as a zeroed buffer can make it do, and PTX leaves the result open"
+_PAST_MASK = "this `fns` starts beyond bit 31, and PTX leaves the result open"
 _APPROXIMATE, _TO_INTEGER = re.compile(r"\w+\.(approx|full)(\.ftz)?\.f32"), re.compile(r"cvt\.r.i\.")
 _FRACTION, _EXPONENT = 0x7FFFFF, 0xFF << 23
 
 
 class OpenArithmetic:
-    """Notices integer divisions by zero, and gives approximations the error of the run's placement."""
+    """Notices operands that leave a result open, and gives approximations the placement's error."""
 
     def __init__(self, grid: Grid) -> None:
         self.grid, self.flow = grid, flow_of(grid.program)
         self.dependences: list[ScheduleDependence] = []
-        for op in _divisions(self.flow):
-            before(grid, op.pc, functools.partial(self._divide, op))
+        for op in _partial_operations(self.flow):
+            before(grid, op.pc, functools.partial(self._check_operand, op))
         for op in _steering_approximations(self.flow):
             grid.machine.choosers.add("approximation")
             if error := grid.machine.placement.error:
                 grid.code[op.pc] = _WithError(op, grid.code[op.pc], error)
 
-    def _divide(self, op: Compute, lanes: Array) -> None:
-        if not self.grid.registers[op.reads[1]][lanes].all() and all(
-            d.op is not op for d in self.dependences
-        ):
-            self.dependences.append(ScheduleDependence(op, _BY_ZERO, self.flow, {op.pc + 1: bits(op.writes)}))
+    def _check_operand(self, op: Compute, lanes: Array) -> None:
+        operand = self.grid.registers[op.reads[1]][lanes]
+        is_open, message = (operand > 31, _PAST_MASK) if op.opcode == "fns" else (operand == 0, _BY_ZERO)
+        if is_open.any() and all(d.op is not op for d in self.dependences):
+            self.dependences.append(ScheduleDependence(op, message, self.flow, {op.pc + 1: bits(op.writes)}))
 
 
 class _WithError(Op):
@@ -60,9 +61,10 @@ class _WithError(Op):
 
 
 @functools.lru_cache(maxsize=16)
-def _divisions(flow: Flow) -> list[Compute]:
-    ops = (op for op in flow.code if isinstance(op, Compute) and op.opcode in ("div", "rem"))
-    return [op for op in ops if op.text[-3] in "su"]
+def _partial_operations(flow: Flow) -> list[Compute]:
+    """Those that have no defined result for some values of their second operand."""
+    ops = (op for op in flow.code if isinstance(op, Compute) and op.opcode in ("div", "rem", "fns"))
+    return [op for op in ops if op.text[-3] != "f"]
 
 
 @functools.lru_cache(maxsize=16)

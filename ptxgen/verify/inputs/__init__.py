@@ -23,8 +23,9 @@ from ptxgen.ptx.parser import load_grammar
 from ptxgen.ptx.targets import Target
 from ptxgen.sim.api import Budgets
 from ptxgen.sizes import parse_bytes
-from ptxgen.verify.inputs.debug_build import debug_steps, is_hidden_fault, may_hide_faults
+from ptxgen.verify.inputs.debug_build import debug_steps, hidden_faults, may_hide_faults
 from ptxgen.verify.inputs.kernels import Kernel, compile_kernel, find_kernel
+from ptxgen.verify.inputs.loop_variables import with_loop_variables_unset
 from ptxgen.verify.inputs.program import read_ptx, read_source
 from ptxgen.verify.report.waivers import Waivers
 
@@ -80,7 +81,7 @@ def verify_file(
         found = load(_listed(flags))
 
     from ptxgen.backend import Launch
-    from ptxgen.sim.api import decoded
+    from ptxgen.sim.api import decoded, flow_of
     from ptxgen.verify.inputs.arguments import Reader, arrays_in
     from ptxgen.verify.inputs.variables import set_variable
     from ptxgen.verify.report import Report
@@ -125,11 +126,12 @@ def verify_file(
     if report.verification.verdict != "fault" and may_hide_faults(found.binary):
         budgets = replace(budgets, steps=min(budgets.steps, debug_steps(blocks * threads)), schedules=1)
         with suppress(InputError, UnavailableError):
-            other, _ = verify(load([*_listed(flags), "-G"]), budgets, is_debug_build=True)
-            is_hidden = partial(
-                is_hidden_fault, only_stores=has_unwritten_registers(decoded(found.binary, found.entry))
-            )
-            if hidden := tuple(filter(is_hidden, other.verification.diagnostics)):
+            program = decoded(found.binary, found.entry)
+            # Within a poll, any load of an unset value counts as a use.
+            rewrite = str if any(map(flow_of(program).polls, program.code)) else with_loop_variables_unset
+            other, _ = verify(load([*_listed(flags), "-G"], rewrite), budgets, is_debug_build=True)
+            only_stores = has_unwritten_registers(program)
+            if hidden := tuple(hidden_faults(other.verification.diagnostics, only_stores=only_stores)):
                 return replace(other, verification=replace(other.verification, diagnostics=hidden))
     if results:
         results.copy_back()
@@ -173,10 +175,12 @@ def _load(
     folders: Sequence[Path],
     std: str | None,
     flags: Sequence[str],
+    rewrite: Callable[[str], str] = str,
 ) -> Kernel:
     try:
         if path.suffix.lower() != ".ptx":
-            return compile_kernel(read_source(path, target, defines, folders, std, flags), kernel)
+            source = read_source(path, target, defines, folders, std, flags)
+            return compile_kernel(replace(source, text=rewrite(source.text)), kernel)
         if defines or folders or std or flags:
             raise InputError(
                 "-D, -I, --std and --flag have no effect on PTX",

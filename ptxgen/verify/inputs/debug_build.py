@@ -1,10 +1,11 @@
 """Notices source whose faults the optimiser may hide, so that only a debug build shows them.
 
-It gives a variable that has no value one of its choice, and drops an access past an array in registers.
+It gives a variable that has no value one of its choice. It drops an access past an array in registers, and a
+path on which a pointer is null.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ptxgen.binary import Binary
 from ptxgen.diagnostics import Diagnostic
@@ -26,10 +27,12 @@ _UPDATED = re.compile(rf"\b(\w+)(?:{_INDEX})?\s*(?:[-+*|^]=|=\s*(?:f?max|f?min|f
 _GLOBAL = re.compile(r"\b__(?:device|constant|managed)__\b")
 _BRACKETED = re.compile(r"\([^()]*\)|\{[^{}]*\}")
 _ASSIGNED_NEXT = r"{0}\s*;\s*(?:{0}\s*=|asm\b[^:]*(?:::[^:]+)*:[^:]*\"=\w\"\s*\({0}\))"
+_NULL = re.compile(r"(?:\*\s*\w+\s*=|[?:])\s*(?:nullptr|NULL)\b|\*\s*\w+\s*=\s*0\s*;")
+_NEAR_NULL = re.compile(r"at 0x[0-9a-f]{1,6}, which is no \w+ address")
 
 
 def may_hide_faults(binary: Binary) -> bool:
-    """The compiler warns of one, or the source declares an array, or a variable with no value.
+    """The compiler warns of one, or the source has an array, a variable with no value or a null pointer.
 
     The debug build of a template library takes seconds, so with one the variable must also be an accumulator.
     """
@@ -39,6 +42,8 @@ def may_hide_faults(binary: Binary) -> bool:
     doubtful = set(_doubtful_variables(text, binary.ptx))
     if _LIBRARY.search(text):
         doubtful &= set(_UPDATED.findall(text))
+    elif _NULL.search(text):
+        return True
     return bool(doubtful) or any(map(_WARNINGS.search, binary.warnings))
 
 
@@ -63,12 +68,18 @@ def debug_steps(threads: int) -> int:
     return min(_STEPS, _THREAD_STEPS // threads)
 
 
-def is_hidden_fault(finding: Diagnostic, *, only_stores: bool) -> bool:
+def hidden_faults(findings: Sequence[Diagnostic], *, only_stores: bool) -> Iterator[Diagnostic]:
     """Other findings may be the debug build's own, such as a load that the optimiser moves into an `if`.
 
     `only_stores` is for a kernel whose real build has unset variables too. That run has judged what they
     decide, and the debug build branches where the real one selects.
     """
-    if finding.rule == "uninitialized-read":
-        return not only_stores or any("uses the value in `st" in note.message for note in finding.notes)
-    return finding.rule == "out-of-bounds" and "a local variable" in finding.message
+    has_unset = any(finding.rule == "uninitialized-read" for finding in findings)
+    for finding in findings:
+        if finding.rule == "uninitialized-read":
+            if not only_stores or any("uses the value in `st" in note.message for note in finding.notes):
+                yield finding
+        elif finding.rule == "out-of-bounds":
+            is_null = _NEAR_NULL.search(finding.message) and not has_unset  # an unset pointer is 0 here
+            if is_null or "a local variable" in finding.message:
+                yield finding

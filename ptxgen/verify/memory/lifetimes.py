@@ -44,7 +44,7 @@ class BlockLifetimes:
             return None
         owners = grid.spaces.owners(batch.locations)
         is_remote = owners >= 0
-        if not batch.kind.async_proxy:
+        if not (batch.kind.async_proxy or op.text.startswith(("st.async", "red.async"))):
             is_remote &= owners != (batch.threads - grid.first) // grid.shape.stride
         remote, too_early = is_remote.nonzero()[0], None
         for block, members in groups(owners[remote]):

@@ -1,5 +1,6 @@
 """Finds accesses that are in bounds, but in a kind of memory that their instruction cannot use."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -34,6 +35,8 @@ class StateSpaces:
         space = op.pointer.space if isinstance(op, Access) else "generic"
         if len(self._edges) and batch.kind.writes and space in ("global", "generic", "param"):
             yield self._is_constant(locations), "but that is read-only"
+        if self._grid.program.lifetimes and batch.kind.writes and space in ("local", "generic"):
+            yield self._has_ended(op, locations), "but its function has returned"
         if space == "local":
             yield ~spaces.is_local(locations), "which is for local memory"
         elif space == "const":
@@ -43,6 +46,23 @@ class StateSpaces:
                 yield spaces.is_local(locations), "which is for global and shared memory"
             if isinstance(op, Atomic) and op.count > 1:
                 yield spaces.owners(locations) >= 0, "which is for global memory"
+
+    def _has_ended(self, op: Op, locations: Array) -> Array:
+        """Each call has its own copy of the function, and of its variables."""
+        spaces, (starts, stops) = self._grid.spaces, self._calls
+        offsets = (locations - spaces.local.location) % spaces.local_stride
+        return np.asarray(
+            spaces.is_local(locations) & ((op.pc < starts[offsets]) | (op.pc >= stops[offsets]))
+        )
+
+    @functools.cached_property
+    def _calls(self) -> Array:
+        """For each byte of a thread's local memory, the start and the end of the code that may use it."""
+        program = self._grid.program
+        calls = np.array([[0], [len(program.code)]]).repeat(self._grid.spaces.local_stride, axis=1)
+        for call, variable in program.lifetimes:
+            calls[:, variable.offset : variable.offset + variable.size] = [[call.start], [call.stop]]
+        return calls
 
     def _is_constant(self, locations: Array) -> Array:
         return np.asarray(self._edges.searchsorted(locations, "right") % 2 == 1)

@@ -31,8 +31,8 @@ class UnwrittenReads:
         self.discards: list[int] = []  # their times
         self._exchanges: Array | None = None  # by location, the `atom.exch` that was the first write
         for grid in self.ordering.machine.grids:
-            for pc, variable in grid.program.lifetimes:
-                before(grid, pc, partial(self._end, grid, variable))
+            for call, variable in grid.program.lifetimes:
+                before(grid, call.stop, partial(self._end, grid, variable))
 
     def check(self, transfer: Transfer, batch: Batch) -> None:
         grid, op = transfer[:2]

@@ -19,6 +19,14 @@ CASES = {
         for (int i = 0; i < 2; i++) if (2 * t + i < n) v[i] = x[2 * t + i];
         for (int i = 0; i < 2; i++) { if (v[i] < 0) v[i] = 0; v[i] *= 2; }
         for (int i = 0; i < 2; i++) if (2 * t + i < n) out[2 * t + i] = v[i];"""),
+    "a value from the last round": ("fault", """for (int i = t; i < 20 * n + 28; i += 64) {
+        float v; if (i < 20 * n) v = x[t]; out[t] += v + __shfl_xor_sync(~0u, v, 1); }"""),
+    "... in an array": ("fault", """for (int k = 0; k < n; k++) { float u, v[2];
+        for (int i = 0; i < 2; i++) if (2 * k + i < 9) v[i] = x[i]; u = v[0]; out[t] += u + v[1]; }"""),
+    "... that is dropped": ("verified", """for (int k = 0; k < n; k++) {
+        float v; if (k < 4) v = x[t]; v = fmaxf(v, 1); __syncwarp(); if (k < 4) out[t] += v; }"""),
+    "... that is declared before the loop": ("verified", """float v;
+        for (int k = 0; k < n; k++) { if (k < 4) v = x[t]; out[t] += v; }"""),
 }  # fmt: skip
 
 
@@ -37,3 +45,16 @@ def test_an_array_in_registers_has_bounds(verify_text, length, rules):
         for (int i = 0; i < {length}; i++) sum += a[i] * x[i];
         *x = sum; }}"""
     assert [finding.rule for finding in verify_text(text, "buffer:64", block=1).diagnostics] == rules
+
+
+@pytest.mark.parametrize(
+    ("body", "rules"),
+    [
+        ("float* p = nullptr; if (t < 5) p = x + t; *p = 1;", ["out-of-bounds"]),
+        ("float* p = t < 5 ? x : NULL; x[t + 1] = *p;", ["out-of-bounds"]),
+        ("float* p = t < 5 ? x : NULL; x[t + 1] = p ? *p : 0;", []),
+    ],
+)
+def test_a_path_on_which_a_pointer_is_null(verify_text, body, rules):
+    found = verify_text(f"__global__ void k(float* x) {{ int t = threadIdx.x; {body} }}", "buffer:512")
+    assert [finding.rule for finding in found.diagnostics] == rules

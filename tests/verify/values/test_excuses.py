@@ -32,6 +32,12 @@ SORT = """s[t] = x[t]; __syncthreads(); for (int j = 32; j; j /= 2) {{ uint32_t 
     __syncthreads(); out[t] = s[t];"""
 SWAP = """struct F {{ static __device__ __noinline__ uint32_t swap(uint32_t v) {{
     return __shfl_xor_sync(~0u, v, 1); }} }}; uint32_t v = x[t]; x[t ^ 1] = F::swap({});"""
+COMPACT = """if (!t) bar = 0; __syncthreads(); uint32_t* n = (uint32_t*)&bar;
+    if (x[t]) s[atomicAdd(n, 1)] = t; {} if (t < *n) out[t] = s[t];"""
+BOTH = "if (!t) *s = 0; __syncthreads(); if (x[t] > 3 && f[t] > 7) *s = 1; {} out[t] = *s;"
+DANGLING = """struct F {{ static __device__ __noinline__ uint32_t* at(uint32_t* given, int k) {{
+        uint32_t a[4], *p = {}; asm volatile("" : "+l"(p)); p[k] = 1; return p; }} }};
+    uint32_t own[4]; F::at(own, *f)[*f] = 2;"""
 UNWRITTEN = "uninitialized-read"
 
 CASES = {
@@ -57,6 +63,14 @@ CASES = {
     "... with its barriers": (1, 64, "verified", SORT.format("__syncthreads();")),
     "a flag that zeros never raise": (1, 64, "unknown", """
         if (!t) *s = 0; __syncthreads(); if (x[t] > 5) *s = 1; """ + APART + "out[t] = *s;"),
+    "a compaction of zeros": (1, 64, "unknown", COMPACT.format("")),
+    "... with its barrier": (1, 64, "verified", COMPACT.format("__syncthreads();")),
+    "a flag that two buffers raise": (1, 64, "unknown", BOTH.format(APART)),
+    "... before a barrier": (1, 64, "verified", BOTH.format("__syncthreads();")),
+    "an unwritten word that two buffers select": (1, 32, UNWRITTEN, PAD + """
+        if (x[t + 64] > 3 && f[t] > 7) out[t] = v;"""),
+    "... in the lanes that have one": (1, 32, "verified", PAD + """
+        if (x[t + 64] > 3 && f[t] > 7 && t < 31) out[t] = v;"""),
     "a store by the one thread that has a flag": (1, 64, "verified", """
         if (!t) *s = 0; __syncthreads(); if (f[t]) *s = t; __syncthreads(); out[t] = *s;"""),
     "equal stores from a search that returns": (1, 32, "data-race", """
@@ -87,6 +101,13 @@ CASES = {
     "... or its own": (1, 32, "verified", POINTERS.format("t")),
     "a pointer into another block's shared memory": (2, 1, "out-of-bounds", PUBLISHED.format("s")),
     "... or into a buffer": (2, 1, "verified", PUBLISHED.format("x + 9")),
+    "a write to the array of a function that has returned": (1, 1, "out-of-bounds", DANGLING.format("a")),
+    "... or of its caller": (1, 1, "verified", DANGLING.format("given")),
+    "a format that is written meanwhile": (1, 8, "data-race", """
+        s[t] = t < 7 ? 0x41414141 : 0; if (!t) printf((char*)s, 1);"""),
+    "... or before": (1, 8, "verified", """
+        s[t] = t < 7 ? 0x41414141 : 0; __syncwarp(); if (!t) printf((char*)s, 1);"""),
+    "a format that is out of bounds": (1, 1, "out-of-bounds", "printf((char*)x + 5000, 1);"),
     "a string that is printed while it is written": (1, 8, "data-race", """
         s[t] = t < 7 ? 0x41414141 : 0; if (!t) printf("%s", (char*)s);"""),
     "... that has no end": (1, 1, "out-of-bounds", '*s = 0x41414141; printf("%s", (char*)s);'),
