@@ -8,6 +8,7 @@ import re
 
 _NUMBER = r"(?:(?:unsigned|signed|long|short|int|char|float|double|bool|size_t|u?int\d+_t)[ \t]+)+"
 _NAME = r"\w+(?:\[[^\]\n]+\])?"
+_REACH = 4000  # how many characters after a declaration are searched for the variable's first use
 _TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|^[ \t]*\#(?:\\\n|[^\n])*"""
     rf"|\b(?P<type>{_NUMBER})(?P<names>{_NAME}(?:[ \t]*,[ \t]*{_NAME})*)[ \t]*;|(?P<mark>\w+|\S)",
@@ -38,6 +39,13 @@ def with_loop_variables_unset(text: str) -> str:
         return token[0] + "".join(
             f" for (auto& ptxgen_element : {name}) ptxgen_element = {unset}" if size else f" {name} = {unset}"
             for name, size in re.findall(r"(\w+)(\[[^\]]+\])?", token["names"])
+            if _is_set_under_condition(name, text[token.end() : token.end() + _REACH])
         )
 
     return _TOKEN.sub(rewritten, text)
+
+
+def _is_set_under_condition(name: str, following: str) -> bool:
+    """Any other variable is set in all rounds alike, and following its bits would only slow the run."""
+    before_first_use = re.split(rf"\b{name}\b", following, maxsplit=1)[0]
+    return bool(re.search(r"\b(?:if|switch)\b", before_first_use))
