@@ -7,6 +7,7 @@ from ptxgen.diagnostics import Note
 from ptxgen.diagnostics.verdict import Verification, combine
 from ptxgen.sim.api import Access, Loaded, Placement, with_whole_vectors
 from ptxgen.sizes import WARP
+from ptxgen.verify.contention.leader_tickets import without_old_tickets
 from ptxgen.verify.explore.cancellations import cancellations, describe
 from ptxgen.verify.explore.leaders import LEADER_MATTERS, leader_expects_bytes
 from ptxgen.verify.explore.placements import alternatives, other_leaders
@@ -26,6 +27,20 @@ _SOME_CANCELLATIONS = "what holds for {} ways in which `try_cancel` can hand out
 
 def decide(runner: Runner) -> tuple[Verification, Run]:
     """The verdict, and the run to show for it."""
+    given = runner.launches
+    runner.launches = [replace(one, program=without_old_tickets(one.program)) for one in given]
+    is_rewritten = any(
+        new.program is not old.program for new, old in zip(runner.launches, given, strict=True)
+    )
+    verification, shown = _on_any_data(runner)
+    uses_unset = any(found.rule == "uninitialized-read" for found in verification.diagnostics)
+    if is_rewritten and (uses_unset or verification.verdict == "unknown"):
+        runner.launches = given
+        return _on_any_data(runner)
+    return verification, shown
+
+
+def _on_any_data(runner: Runner) -> tuple[Verification, Run]:
     verification, shown = _under_assumptions(runner)
     return (
         with_other_data(runner, verification, shown)

@@ -158,6 +158,10 @@ def find_contests(
     return find_contests(flow, {*sources, *steering}, readers, inner) if steering else found
 
 
+def decides_own_repeat(flow: Flow, draw: int) -> bool:
+    return draw in _contest_of(flow, draw, {}, in_one_round=True).arms
+
+
 def outer_draws(flow: Flow, draw: int, readers: Readers) -> set[int]:
     """The draws that a team makes while its lanes keep the tickets of this one. Those are then *inner*."""
     contest = _contest_of(flow, draw, readers, in_one_round=True)
