@@ -37,6 +37,9 @@ def computed(op: Compute, values: list[Array], masks: list[Array], is_data: list
         return [_at_corners(op.apply, values, free)[0] & reduce(np.bitwise_or, masks)]
     if opcode == "cvt" and words <= _INTEGERS:
         return _at_corners(op.apply, values, masks)
+    if opcode == "cvt" and "pack" in words:  # a field's greatest and least values differ in every bit
+        greatest, least = ([(m != 0) * np.uint32(end) for m in masks[:2]] for end in (2**31 - 1, 2**31))
+        return [op.apply(*greatest, *masks[2:])[0] ^ op.apply(*least, *map(np.zeros_like, masks[2:]))[0]]
     if opcode == "selp" and any(is_data[:2]):  # the two may be equal only in this run
         return [_at_corners(op.apply, values, masks)[0] | _whole(masks[2], results[0])]
     if opcode in _BITWISE and (opcode != "lop3" or len(results) == 1):

@@ -14,7 +14,7 @@ STATEMENTS = """
     cvt.s32.s8 d,a; cvt.sat.u8.s32 d,a; add.s32 d,a,b; add.sat.s32 d,a,b; sub.s32 d,a,b; neg.s32 d,a;
     mul.lo.s32 d,a,b; mul.hi.s32 d,a,b; mad.lo.s32 d,a,b,c; dp4a.s32.u32 d,a,b,c; dp2a.hi.s32.s32 d,a,b,c;
     setp.eq.s32 p,a,b; setp.lt.s32 p,a,b; setp.hs.u32 p,a,b; add.f16x2 d,a,b; cvt.rn.f16x2.f32 d,a,b;
-    max.s16x2 d,a,b; add.f32 d,a,b"""
+    max.s16x2 d,a,b; add.f32 d,a,b; cvt.pack.sat.s8.s32.b32 d,a,b,c; cvt.pack.sat.u16.s32 d,a,b"""
 LANES = 4000
 
 

@@ -38,6 +38,11 @@ CASES = {
         for call in ("sinf(v)", "cos((double)v)", "fmodf(v, 3)", "pow((double)v, 1.5)")
         for fate, lanes, expected in (("dropped", 20, "verified"), ("kept", 21, "uninitialized-read"))
     },
+    **{
+        f"bytes packed onto an unwritten word {times}": (1, 32, expected, PAD + count * """
+            asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(v) : "r"(x[t]), "r"(t));""" + "out[t] = v;")
+        for times, count, expected in (("once", 1, "uninitialized-read"), ("twice", 2, "verified"))
+    },
     "an unset variable that picks a local element": (1, 32, "uninitialized-read", UNSET + """
         volatile int a[2] = {}; if (v > 3) a[1] = 1; out[t] = a[1];"""),
     "... on the line of a sine": (1, 32, "uninitialized-read", UNSET + """
