@@ -60,6 +60,8 @@ class RemoteUses:
         starts = stamp(self._cluster_of(visits) * self.shape.stride, 1)
         if not self.visits.ordering.clocks.knows(visits["executed"][:, None], starts).all():
             raise Unproved("the block whose shared memory this uses may not have started", op)
+        if self.teams.span == 1:  # No barrier can follow, and a window does not keep its rows' states.
+            self.leave(worlds, op, rows)
 
     def leave(self, worlds: Worlds, op: Op, rows: Array) -> None:
         state, ordering = worlds.worlds[["synced", "uses_remote"]][rows // worlds.width], self.visits.ordering
@@ -75,7 +77,7 @@ class RemoteUses:
     def _unchecked(self, worlds: Worlds, rows: Array, is_checked: Array) -> Array:
         """The visits of the rows' classes, for each class once."""
         is_new = np.zeros(len(is_checked), bool)
-        is_new[worlds.lanes["party"][rows] // worlds.width] = True
+        is_new[worlds.lanes["party"][rows] // self.teams.width] = True
         table = self.teams.table[(is_new & ~is_checked)[self.teams.classes]]
         is_checked |= is_new
         return np.asarray(self.visits.rows[table[table >= 0]])

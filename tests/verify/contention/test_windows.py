@@ -2,7 +2,10 @@
 
 import pytest
 
+from ptxgen.sim.budgets import Budgets
+from tests.verify import bodies
 from tests.verify.contention.test_arguments import verify
+from tests.verify.contention.test_clusters_and_ranks import IN_CLUSTER
 
 BUTTERFLY = """uint32_t part = !whole || t < __ffs(whole) ? word & ~3 : 0;
     for (int d = 16; d; d /= 2) part += __shfl_xor_sync(~0u, part, d);"""
@@ -58,3 +61,20 @@ def test_lanes_that_acquire_on_every_pass_and_read_their_values_apart():
 
 def test_a_sum_that_another_lane_uses_must_be_the_same_in_every_order():
     assert look_back(BALLOT, SEGMENTS, "t == 0 || (t == 9 && b == 15)")[0].verdict != "verified"
+
+
+@pytest.mark.parametrize(("end", "expected"), [("cluster_sync();", "verified"), ("", "unknown|early-exit")])
+def test_a_lane_that_uses_another_blocks_memory_in_some_orders(end, expected):
+    body = f"""{IN_CLUSTER} cluster_sync();
+        if (t == 0) SET(f + b, b ? 5 : 6);
+        uint32_t sum = 0, word, whole = 0;
+        for (int j = b - 1 - t; b && !whole; j -= 32) {{
+          {OWN_SPIN}
+          if (word == 14 && t == 5) *peer(s, rank ^ 1) = 1;
+          whole = __ballot_sync(~0u, word & 2); {BUTTERFLY} sum += part;
+        }}
+        if (t == 0 && b) SET(f + b, sum + 6);
+        if (t == 0) out[sum] = b;
+        {end}"""
+    verifier = bodies.verify(body, 16, 32, 2, budgets=Budgets(schedules=1))
+    assert bodies.outcome(verifier) in expected.split("|"), verifier.verification
