@@ -6,7 +6,7 @@ may still be writing.
 
 import mmap
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -133,6 +133,16 @@ class Allocations:
             if 0 <= address - held.host_address < held.buffer.size:
                 return held.buffer.address + address - held.host_address
         return address
+
+    def may_reach_host(self, arguments: Iterable[object]) -> bool:
+        """Whether a kernel with these arguments could find memory that is shared with the host."""
+        parts = self.memory.bytes[: self.memory.top], *(np.asarray(a).ravel().view("u1") for a in arguments)
+        words = [part[: len(part) // 8 * 8].view(np.uint64) for part in parts]
+        return any(
+            held.is_static
+            or any((w - np.uint64(held.buffer.address) <= held.buffer.size).any() for w in words)
+            for held in self.shared
+        )
 
     def describe(self, address: int) -> str:
         held = self.memory.allocations.get(address >> WINDOW_BITS)

@@ -73,6 +73,10 @@ class Schedule:
         self._queue.append(operation)
         self.known |= operation.bit * by_host
         self._run()
+        # In another order, the team may write other bytes, and the host must not read those too early.
+        launches = (k.launch for k in self._listed(self._joined) if isinstance(k, Kernel) and k.launch)
+        if self._joined and self._allocations.may_reach_host(a for each in launches for a in each.arguments):
+            self._run(in_teams=True)
 
     def take_host_writes(self) -> None:
         for extents, data in self._allocations.host_writes():

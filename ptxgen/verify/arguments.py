@@ -9,6 +9,7 @@ from ptxgen.verify.contention.joint_grid import can_join
 from ptxgen.verify.contention.plan import Plan
 from ptxgen.verify.contention.proof import Proof
 from ptxgen.verify.explore.schedules import Schedule, ranked
+from ptxgen.verify.memory.footprints import RECORDING
 from ptxgen.verify.runner import Runner
 from ptxgen.verify.runs import Run
 from ptxgen.verify.spin.expiry import has_timeout
@@ -48,6 +49,7 @@ class Arguments:
             for _ in range(_MAX_PLANS):
                 run = self._runner.run(schedule, proof := Proof(plan))
                 if self._holds(run, proof):
+                    self._record(proof)
                     return self._with_other_holders(run, proof)
                 plan, tried = proof.plan.with_reads(flow, (d.op for d, _ in run.dependences)), plan
                 if run.stop or plan == tried:
@@ -58,6 +60,13 @@ class Arguments:
         notes = [run.stop.reason] if run.stop else [note for _, note in run.dependences] * proof.is_complete
         self.obstacle = notes[:1] or self.obstacle
         return proof.is_complete and not (run.stop or run.fault or run.dependences)
+
+    def _record(self, proof: Proof) -> None:
+        """What contests do in other orders can conflict with the host and with other launches too."""
+        if recording := RECORDING.get(self._runner.memory):
+            for footprint in proof.footprints:
+                for op, batch in footprint.batches():
+                    recording.add(op, batch)
 
     def _with_other_holders(self, run: Run, proof: Proof) -> list[Run]:
         """See `last_arrivers`."""

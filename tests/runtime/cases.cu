@@ -84,6 +84,10 @@ __global__ void hand_over(volatile int* flag, int* data, bool writes, int bug) {
   if (!writes) data[1] = data[0];  // finds: unawaited 1 data-race
 }
 
+__global__ void draw(int* counter, int* out, int lucky) {
+  if (atomicAdd(counter, 1) == lucky) out[lucky] = 1;
+}
+
 int* buffer() {
   int* made;
   CHECK(cudaMalloc(&made, BYTES) == cudaSuccess);
@@ -342,6 +346,16 @@ void unawaited() {
   hand_over<<<1, 1, 0, stream()>>>(flag, data, true, bug), hand_over<<<1, 1, 0, stream()>>>(flag, data, false, bug);
 }
 
+// In the order of their launches, neither kernel writes the managed memory.
+void unlucky() {
+  int *counter = buffer(), *data;
+  cudaMallocManaged(&data, BYTES), cudaMemset(counter, 0, BYTES), data[0] = 0, cudaDeviceSynchronize();
+  draw<<<1, 1, 0, stream()>>>(counter, data, 1), draw<<<1, 1, 0, stream()>>>(counter, data, 0);
+  if (!bug) cudaDeviceSynchronize();
+  CHECK(data[0] < 2);  // finds: unlucky 1 host-race
+  cudaDeviceSynchronize();
+}
+
 void launches() {
   int* a = buffer();
   void* arguments[] = {&a};
@@ -424,4 +438,5 @@ int main(int argc, char** argv) {
   CASE(streams) CASE(graph) CASE(dependent) CASE(managed) CASE(pinned) CASE(unwritten) CASE(bounds) CASE(freed)
   CASE(repeats) CASE(peers) CASE(mutual) CASE(launches) CASE(queries) CASE(printing) CASE(ending)
   CASE(suggestion) CASE(across) CASE(polling) CASE(constants) CASE(tickets) CASE(barriers) CASE(unawaited)
+  CASE(unlucky)
 }

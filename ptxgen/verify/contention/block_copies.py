@@ -3,7 +3,7 @@
 Most of that would be checked again and again with one result. Take a team that has its blocks to itself, and
 the cells that it uses only after a barrier which follows all the real run's accesses to them. Each real
 access is then ordered before each of the team's, and the checks depend only on which accesses those are. So
-of the teams with the same real accesses, one stands for all.
+of the teams with the same real accesses, one stands for all, unless those have stored undefined bits.
 """
 
 import numpy as np
@@ -18,13 +18,13 @@ from ptxgen.verify.spin.replay import mix
 _FIRST_TEAM = 1 << 24  # above the numbers of all classes
 
 
-def for_each_block(footprints: list[Footprint]) -> list[Array]:
-    """The accesses of each footprint."""
+def for_each_block(footprints: list[Footprint], undefined: Array) -> list[Array]:
+    """The accesses of each footprint. `undefined` are the locations that have held undefined bits."""
     blocks = [footprint.teams.spanned().ravel() for footprint in footprints]
-    return [_copies(footprint, np.bincount(np.concatenate(blocks)) == 1) for footprint in footprints]
+    return [_copies(f, np.bincount(np.concatenate(blocks)) == 1, undefined) for f in footprints]
 
 
-def _copies(footprint: Footprint, has_one_team: Array) -> Array:
+def _copies(footprint: Footprint, has_one_team: Array, undefined: Array) -> Array:
     spaces, teams, accesses = footprint.grid.spaces, footprint.teams, footprint.accesses
     is_copied = (spaces.owners(accesses["location"]) >= 0) & (accesses["block"] < 0)
     if not is_copied.any():
@@ -40,6 +40,7 @@ def _copies(footprint: Footprint, has_one_team: Array) -> Array:
     )
     is_alone = np.asarray(has_one_team[teams.spanned()].all(axis=1))
     is_repeat = _repeats(teams, np.unique(cells[~is_early]), together, is_alone)
+    is_repeat &= ~np.isin(teams.spanned(), spaces.owners(undefined)).any(axis=1)
     whole, early = (np.bincount(part, minlength=len(teams.sizes)) for part in (classes, classes[is_early]))
     owners, offsets = expand(np.where(is_repeat, early[teams.classes], whole[teams.classes]))
     order = np.lexsort((~is_early, classes))

@@ -1,15 +1,19 @@
 """Turns what a contest's worlds did into the accesses that its threads can make, cell by cell."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from ptxgen.arrays import distinct, expand, is_uniform
+from ptxgen.arrays import distinct, expand, groups, is_uniform
 from ptxgen.backend import Array
-from ptxgen.sim.api import Invalidate
+from ptxgen.sim.api import Access, Invalidate, Op
 from ptxgen.sim.events import Scope
 from ptxgen.verify.contention.contests import Unproved
 from ptxgen.verify.contention.exploration import Exploration
 from ptxgen.verify.contention.pairs import are_coherent, in_parts, pairs_with_a_write, race
 from ptxgen.verify.contention.tickets import Tickets
+from ptxgen.verify.memory.accesses import kind_of
+from ptxgen.verify.memory.pending import Batch
 
 
 def in_cells(accesses: Array, granule: int) -> Array:
@@ -35,8 +39,9 @@ def without_repeats(accesses: Array, *names: str) -> Array:
 class Footprint:
     """`accesses` are ready to be compared with those of other teams. Races within a team are checked here."""
 
-    def __init__(self, exploration: Exploration, accesses: Array) -> None:
-        self.exploration, self.teams, self.accesses = exploration, exploration.teams, accesses
+    def __init__(self, exploration: Exploration, accesses: Array, granule: int) -> None:
+        self.exploration, self.teams, self._granule = exploration, exploration.teams, granule
+        self.accesses = accesses = in_cells(accesses, granule)
         self.grid, parties = self.teams.visits.grid, self.teams.parties.take(accesses["party"])
         for name in ("end", "thread", "block"):
             accesses[name] = parties[name]
@@ -54,6 +59,18 @@ class Footprint:
             self._note_written()
         if len(accesses) and self.teams.width > 1:
             self._check_teams()
+
+    def batches(self) -> Iterator[tuple[Op, Batch]]:
+        """The accesses, in the form that those of a run have."""
+        accesses, grid = self.accesses, self.grid
+        lanes = self.teams.parties["lane"][accesses["party"]]
+        keys = (grid.launches[lanes // grid.shape.stride] << 32 | accesses["pc"]) << 1 | accesses["writes"]
+        for _, at in groups(keys):
+            first = accesses[at[0]]
+            if isinstance(op := grid.program.code[first["pc"]], Access):
+                kind, threads = kind_of(op, writes=bool(first["writes"])), lanes[at]
+                where = accesses["location"][at], self._granule
+                yield op, Batch(grid.part(threads)[0], kind, threads, threads, *where, lands=False)
 
     def _choose_tickets(self) -> None:
         """An access may hold two tickets. It keeps the one that all the accesses to its cell hold."""

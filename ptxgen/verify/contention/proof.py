@@ -18,7 +18,7 @@ from ptxgen.verify.contention.clusters import check_barriers
 from ptxgen.verify.contention.conflicts import Conflicts
 from ptxgen.verify.contention.contests import Contest, Readers, Unproved, signals
 from ptxgen.verify.contention.exploration import Exploration
-from ptxgen.verify.contention.footprints import Footprint, always_written, in_cells
+from ptxgen.verify.contention.footprints import Footprint, always_written
 from ptxgen.verify.contention.gates import gate
 from ptxgen.verify.contention.last_arrivers import LastArrivers, rounds_of
 from ptxgen.verify.contention.locks import Locks
@@ -47,6 +47,7 @@ class Proof:
     def __init__(self, plan: Plan) -> None:
         self.plan = self._given = plan
         self.is_complete = self.waits = False
+        self.footprints: list[Footprint] = []
 
     def start(self, accesses: Accesses) -> None:
         self.plan, self.is_complete = self._given, False
@@ -200,19 +201,18 @@ class Proof:
             or_, (int(np.bitwise_or.reduce(p["location"] | p["length"])) for p in parts), trace.log.offsets
         )
         granule = offsets & -offsets
-        footprints = [Footprint(e, in_cells(parts.pop(0), granule)) for e in explorations]
+        self.footprints = footprints = [Footprint(e, parts.pop(0), granule) for e in explorations]
         self.last_arrivers.conclude(self.tickets, footprints)
         written = always_written(footprints, self.tickets) if footprints else np.zeros(0, np.int64)
         for op in self._give_ups if self.waits or self.plan.gates else ():
             raise Unproved("a thread can give up here, while contenders wait for what it would do next", op)
         written = written[: 0 if self._give_ups else None]
-        possible = joined(np.zeros(0, ACCESS), *for_each_block(footprints))
+        undefined = np.flatnonzero(self.undefined.was_undefined)
+        possible = joined(np.zeros(0, ACCESS), *for_each_block(footprints, undefined))
         real = RealAccesses(self.tickets, self.locks, possible, granule)
         among_real = real.unsettled_cells(self._excused)
         conflicts = Conflicts(trace, joined(real.beside(among_real), possible), self.locks)
-        spoilt = np.isin(
-            conflicts.accesses["location"], np.flatnonzero(self.undefined.was_undefined) & -granule
-        )
+        spoilt = np.isin(conflicts.accesses["location"], undefined & -granule)
         for pc in conflicts.accesses["pc"][spoilt][:1]:
             raise Unproved("in another order, this may find or leave an undefined value", self.flow.code[pc])
         conflicts.check(among_real, written)

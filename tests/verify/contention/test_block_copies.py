@@ -31,3 +31,17 @@ def test_blocks_that_are_alike_are_checked_once(monkeypatch):
 )
 def test_one_block_that_differs_is_checked_too(change):
     assert verdict(8, **change) != "verified"
+
+
+@pytest.mark.parametrize(("blank", "expected"), [(8, "verified"), (3, "unknown|uninitialized-read")])
+def test_a_block_whose_same_stores_leave_undefined_bits_is_checked_too(blank, expected):
+    body = f"""__shared__ volatile uint32_t source[64];
+        __shared__ uint32_t word;
+        uint32_t *copy = s, *is_last = &word;
+        asm("" : "+l"(copy), "+l"(is_last));  // generic addresses, as in a debug build
+        if (b != {blank}) source[t] = 1;
+        copy[t] = source[t];
+        if (t == 0) *is_last = atomicAdd(f, 1) == 7;
+        __syncthreads();
+        if (*is_last) out[t] = copy[63 - t];"""
+    assert outcome(verify(body, 8, 64, budgets=Budgets(schedules=1))) in expected.split("|")
