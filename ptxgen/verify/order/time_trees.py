@@ -110,6 +110,16 @@ class Trees:
             ]
         return covered
 
+    def ahead(self, ours: Array, theirs: Array, depth: int) -> tuple[Array, Array, Array]:
+        """Of rows of entries: the row, the actor and our time, wherever that is later than theirs."""
+        may_be_later = np.where(np.minimum(ours, theirs) < 0, ours != theirs, ours > theirs)
+        rows, places = np.nonzero(may_be_later & (ours != 0))
+        ours, theirs = ours[rows, places], theirs[rows, places]
+        if not depth:
+            return rows, places, ours
+        at, actors, times = self.ahead(self._children(ours), self._children(theirs), depth - 1)
+        return rows[at], places[at] << BITS * depth | actors, times
+
     def advance(self, vectors: Array, owners: Array, actors: Array, times: Array, depth: int) -> None:
         """In each of the `vectors` that `owners` names, make the actor's time at least the given one.
 

@@ -159,6 +159,20 @@ class Clocks:
             self._advanced(vectors, teams, events)
         return self._store(vectors) << _ROW_SHIFT
 
+    def accumulate(self, clocks: Array, teams: Array) -> Array:
+        """The join of each clock with all before it in its team. The members of a team are neighbours."""
+        if len(clocks) < 2:
+            return clocks
+        joined, is_same = clocks.copy(), teams[1:] == teams[:-1]
+        joined[1::2] = self.accumulate(self.join(clocks[1::2], clocks[:-1:2] * is_same[::2]), teams[1::2])
+        joined[2::2] = self.join(clocks[2::2], joined[1:-1:2] * is_same[1::2])
+        return joined
+
+    def ahead(self, clocks: Array, others: Array) -> tuple[Array, Array]:
+        """The last event of each actor that a clock knows and the other does not, after the clock's position."""
+        owners, actors, times = self._trees.ahead(self._expand(clocks), self._expand(others), self._depth)
+        return owners, stamp(actors, times)
+
     def common(self, clocks: Array) -> Array:
         """The meet of the clocks: one clock that knows only what all of them know."""
         if not clocks.all():
