@@ -61,10 +61,14 @@ class SequentialFences:
         # Whoever knows of a fence that the reader has run since has all that the read can give.
         since = self._log.following(reads, scope)
         is_same = (domains[leaders, None] == domains[actor_of(since)]) & (since != 0)
-        is_new = self.ordering.sees_each(leaders, reads) & ~(self.ordering.sees_each(leaders, since) & is_same)
+        is_new = self.ordering.sees_each(leaders, reads) & ~(
+            self.ordering.sees_each(leaders, since) & is_same
+        )
         sharing: dict[tuple[int, bytes], list[int]] = {}
         for at in np.flatnonzero(is_new.any(axis=1)).tolist():
-            sharing.setdefault((domains.item(leaders[at]), np.unique(rows[is_new[at]]).tobytes()), []).append(at)
+            sharing.setdefault((domains.item(leaders[at]), np.unique(rows[is_new[at]]).tobytes()), []).append(
+                at
+            )
         writes = [self._with_carried(np.frombuffer(seen, np.int64)) for _, seen in sharing]
         teams, gains = list(sharing.values()), np.zeros(len(leaders), np.int64)
         costs = np.cumsum([self.clocks.actors + _TIMES_FOR_A_WRITE * len(seen) for seen in writes])
@@ -144,7 +148,9 @@ class _FenceLog:
             return np.zeros((2, len(events)), np.int64)
         at = fences[0].searchsorted(events, side="right") + offset
         found = fences[:2].take(at, axis=1, mode="clip")
-        return np.asarray(found * ((at >= 0) & (at < fences.shape[1]) & (actor_of(found[0]) == actor_of(events))))
+        return np.asarray(
+            found * ((at >= 0) & (at < fences.shape[1]) & (actor_of(found[0]) == actor_of(events)))
+        )
 
     def _sort(self) -> None:
         if not self._unsorted:

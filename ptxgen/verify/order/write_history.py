@@ -5,9 +5,6 @@ earlier value: the initial one, or that of a weak write. A weak write is ordered
 else is a race, so no read can see past it. In a long run, old rows are dropped: see `determinacy.forgetting`.
 """
 
-import itertools
-from collections.abc import Iterator
-
 import numpy as np
 
 from ptxgen.arrays import groups, grown, turns
@@ -15,13 +12,11 @@ from ptxgen.backend import Array
 from ptxgen.sim.api import Access, Op
 from ptxgen.sim.events import Scope
 from ptxgen.verify.order.happens_before import LEVELS, Ordering
-from ptxgen.verify.order.recent import Forgotten
-from ptxgen.verify.order.stamp_sets import StampSets
 from ptxgen.verify.order.vector_clocks import TIME, actor_of, stamp
+from ptxgen.verify.order.visibility import Visibility
 
 # Where the clocks of a row hold what executed before it, after those for the levels.
 EXECUTED = len(LEVELS)
-_SINGLE_STEPS, _LONGEST_SKIP = 8, 1024
 
 _ROW = np.dtype(
     [
@@ -64,19 +59,16 @@ def scalar(op: Access, words: list[Array], element: int) -> Array:
     return pack(words[element * per_scalar : (element + 1) * per_scalar])
 
 
-class History:
+class History(Visibility):
     def __init__(self, ordering: Ordering) -> None:
-        self.ordering, self.clocks, self.memory = ordering, ordering.clocks, ordering.machine.memory
-        self.rows, self.count = np.zeros(64, _ROW), 1
+        super().__init__(ordering, np.zeros(64, _ROW))
+        self.memory, self.count = ordering.machine.memory, 1
         self.rows["resolved"][0] = True  # the null row, which releases nothing
         self.reads_from: list[Array] = []  # stamps of reads over the rows that they took, for `fence.sc`
         self.lucky_reads: set[Op] = set()  # those that another schedule may skip, so that they prove nothing
         self.strong_reads: list[Array] = []  # stamps over locations
-        self.writers: dict[int, Array] = {}  # the stamps of each row that several threads share
-        self.dropped_writes, self.compacted_at = np.zeros(0, _WRITE), 0
+        self.dropped_writes = np.zeros(0, _WRITE)
         self._top = self.memory.top
-        self.heads: dict[int, Array] = {}
-        self.observers = StampSets(len(self.rows))
 
     @property
     def nbytes(self) -> int:
@@ -89,14 +81,6 @@ class History:
         for name in _WRITE.names or ():
             writes[name] = self.rows[name][at]
         return np.concatenate((self.dropped_writes, writes))
-
-    def check_kept(self, rows: Array) -> None:
-        """A read can see these rows, so nothing that it could see in their place may be missing."""
-        if (
-            self.compacted_at
-            and (self.rows["is_cut"][rows] | self.rows["thinned"][self.rows["base"][rows]]).any()
-        ):
-            raise Forgotten
 
     def newest(self, locations: Array, size: int, written: Array) -> Array:
         """The row that each scalar holds. `written` is the stamp of the last write to any part of it."""
@@ -166,76 +150,6 @@ class History:
         spread: Array = rows[which.ravel()]
         return spread
 
-    def is_known(self, threads: Array, rows: Array) -> Array:
-        """Whether each thread can no longer read anything older than the row."""
-        known: Array = (self.rows["depth"][rows] == 0) | self.ordering.sees(threads, self.rows["stamp"][rows])
-        if len(rest := np.flatnonzero(~known)):
-            known[rest] = self._is_observed(threads[rest], rows[rest])
-            for at, seen in self._shares_seen(threads[rest], rows[rest]):
-                known[rest[at]] |= seen > 0
-        return known
-
-    def is_overwritable(self, threads: Array, rows: Array) -> Array:
-        """Whether a write of each thread is bound to land after the row."""
-        known = self.is_known(threads, rows)
-        for at, seen in self._shares_seen(threads, rows):
-            known[at] = seen == 1
-        return known
-
-    def share_seen(self, views: Array, events: Array, row: int) -> Array:
-        """Which share of the writes in a shared row happens before each event."""
-        stamps, threads = self.writers[row], actor_of(events)
-        distinct, which = np.unique(views, return_inverse=True)
-        own = stamp(threads, int(stamps[0]) & TIME)
-        only_own = np.isin(own, stamps) & (events > own) & ~self.clocks.knows(views, own)
-        share: Array = (self.clocks.knows(distinct[:, None], stamps).sum(axis=1)[which] + only_own) / len(
-            stamps
-        )
-        return share
-
-    def _shares_seen(self, threads: Array, rows: Array) -> Iterator[tuple[Array, Array]]:
-        shared = np.flatnonzero(self.rows["spread"][rows]) if self.writers else ()
-        for row, at in groups(rows[shared]) if len(shared) else ():
-            readers = threads[shared[at]]
-            events = stamp(readers, self.ordering.now + 1)
-            yield shared[at], self.share_seen(self.ordering.happened[readers], events, row)
-
-    def readable(self, threads: Array, newest: Array) -> tuple[Array, Array]:
-        """Each row up to the newest that a thread could read, oldest first, and the thread's position."""
-        positions, rows = np.arange(len(threads)), newest
-        found = [(positions, rows)]
-        while (further := ~self.is_known(threads[positions], rows)).any():
-            positions, rows = positions[further], self.rows["previous"][rows[further]]
-            found.append((positions, rows))
-        owners, candidates = (np.concatenate(part[::-1]) for part in zip(*found, strict=True))
-        self.check_kept(candidates)
-        order = np.argsort(owners, kind="stable")
-        return owners[order], candidates[order]
-
-    def oldest_readable(self, threads: Array, newest: Array) -> Array:
-        rows, moving = newest.copy(), np.arange(len(threads))
-        for steps in itertools.count():
-            if not len(moving := moving[~self.is_known(threads[moving], rows[moving])]):
-                break
-            rows[moving] = self.rows["previous"][rows[moving]]
-            for row, at in groups(rows[moving]) if steps >= _SINGLE_STEPS else ():
-                rows[moving[at]] = self._skip_unseen(threads[moving[at]], row)
-        self.check_kept(rows)
-        return rows
-
-    def _skip_unseen(self, threads: Array, row: int) -> Array:
-        """Go back over many rows at once, to the first that each thread may know.
-
-        A row that is no base, has one writer and has not been observed is known only by its stamp.
-        """
-        stretch, rows, observers = [row], self.rows, self.observers.latest
-        depths, spreads, previous = rows["depth"], rows["spread"], rows["previous"]
-        while len(stretch) < _LONGEST_SKIP and depths[row] and not (spreads[row] or observers[row]):
-            stretch.append(row := previous.item(row))
-        seen = self.ordering.sees_each(threads, rows["stamp"][stretch])
-        seen[:, -1] = True
-        return np.asarray(np.array(stretch)[seen.argmax(axis=1)])
-
     def gains(self, threads: Array, rows: Array, scope: Scope) -> Array:
         """The clocks that a read of this scope finds in each row: those of the levels, and `EXECUTED`."""
         self.resolve(rows)
@@ -260,27 +174,6 @@ class History:
             return
         self.rows["settled"][rows] = True
         self.observers.add(rows, stamps, self.ordering.sees(actor_of(stamps), self.observers.latest[rows]))
-
-    def was_observed(self, threads: Array, locations: Array, size: int, writes: Array) -> Array:
-        """Whether a read that happens before each thread has seen the write, or an atomic that carries it."""
-        found = np.zeros(len(threads), bool)
-        if size not in self.heads:
-            return found
-        positions, rows, times = np.arange(len(threads)), self.heads[size][locations // size], writes & TIME
-        while (later := self.rows["stamp"][rows] & TIME >= times[positions]).any():
-            positions, rows = positions[later], rows[later]
-            if self.rows["is_cut"][rows].any():
-                raise Forgotten
-            carries = self.rows["since"][rows] <= times[positions]
-            found[positions] = carries & self._is_observed(threads[positions], rows)
-            positions, rows = positions[~found[positions]], self.rows["previous"][rows[~found[positions]]]
-        return found
-
-    def _is_observed(self, threads: Array, rows: Array) -> Array:
-        positions, stamps = self.observers.lookup(rows)
-        observed = np.zeros(len(rows), bool)
-        observed[positions[self.ordering.sees(threads[positions], stamps)]] = True
-        return observed
 
     def _new_rows(self, count: int) -> Array:
         self.count += count
