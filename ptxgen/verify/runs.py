@@ -36,6 +36,7 @@ from ptxgen.verify.spin.expiry import gives_up_at
 from ptxgen.verify.spin.progress import waits_across_clusters
 from ptxgen.verify.values.conditions import Excused
 
+_OVERTIME = 0.2  # the share of the time-out that is added for showing that a fault found in time is real
 _BESIDE_REDUCTION = "a `red.async` and an ordinary strong access can reach this word in either order"
 
 
@@ -112,8 +113,10 @@ def conclude(run: Run, monitor: Monitor) -> None:
 
 
 def _review(run: Run, monitor: Monitor) -> None:
+    if run.fault:
+        monitor.machine.deadline += _OVERTIME * monitor.machine.budgets.timeout
     with np.errstate(all="ignore"):
-        review = monitor.forgetting.conclude(is_timed=run.fault is None)
+        review = monitor.forgetting.conclude()
     swizzles = (f for grid in monitor.machine.grids for f in mismatched_swizzles(grid, monitor.races.flows))
     _report_late(run, monitor.findings, [*review.faults, monitor.accesses.early_use, *swizzles])
     if monitor.proof and not any(grid.living.any() for grid in monitor.machine.grids):

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from ptxgen.sim.budgets import Budgets
+from ptxgen.verify.determinacy.reads import ReadReview
 from ptxgen.verify.monitor import Monitor
 from ptxgen.verify.order import recent, stamp_sets, vector_clocks
 from tests.verify.bodies import outcome, verify
@@ -154,6 +155,17 @@ def test_one_time_out_covers_all_schedules_and_says_what_was_open(ticking_clock)
     assert verification.verdict == "unknown"
     assert verification.facts["schedules"] > 1
     assert any("the schedule" in reason.message for reason in verification.reasons)
+
+
+def test_the_time_out_also_ends_the_review_of_a_run_with_a_fault(ticking_clock, monkeypatch):
+    def endless(review):
+        for _ in range(100):
+            review.iteration.grid.machine.check_time()
+
+    monkeypatch.setattr(ReadReview, "run", endless)
+    verification = verify("*out = RELAXED(f) + t;", 1, 2).verification
+    assert verification.verdict == "unknown"
+    assert "after 50 s" in verification.reasons[0].message
 
 
 def test_a_fault_that_was_found_in_time_stands(ticking_clock):

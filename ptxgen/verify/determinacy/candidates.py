@@ -75,7 +75,8 @@ class Candidates:
                 history.gains(threads, rows, op.scope) for rows in (writes[at], reads["taken"][at])
             )
             besides = history.clocks.join(reads["view"][at], reads["stamp"][at])
-            for their_clocks, our_clocks in zip(theirs, ours, strict=True):
+            levels = {np.array(pair).tobytes(): pair for pair in zip(theirs, ours, strict=True)}
+            for their_clocks, our_clocks in levels.values():  # most levels are equal
                 less[at] |= ~history.clocks.covers(their_clocks, our_clocks, besides)
         return less
 

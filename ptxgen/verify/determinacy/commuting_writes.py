@@ -183,7 +183,9 @@ class Chain:
 
     def _slices(self, events: int) -> Iterator[slice]:
         size = MAX_PAIRS // max(len(self.rows), len(self.polls)) + 1
-        return (slice(start, start + size) for start in range(0, events, size))
+        for start in range(0, events, size):
+            self.history.ordering.machine.check_time()
+            yield slice(start, start + size)
 
     def _states(self, known: Array, barred: Array, past: Array, taken: int) -> tuple[Array, bool]:
         parts, unlisted = [], False
@@ -270,8 +272,9 @@ class Chain:
         values = self.rows["value"][batch.start - 1 : batch.start, 0].astype(made.dtype)
         for operand in made[:, None]:
             values = op.combine(values, operand)
+        most = max(_MAX_VALUES, 2 * len(possible))  # in `grid.sync()`, one block adds another number
         for operand, count in Counter(possible.tolist()).items():
-            if len(values) * (count + 1) > _MAX_VALUES or op.size > op.word:
+            if len(values) * (count + 1) > most or op.size > op.word:
                 return None
             layers = [values]
             for _ in range(count):

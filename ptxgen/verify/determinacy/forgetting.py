@@ -63,9 +63,9 @@ class Forgetting:
             self._horizon, self._old_iterations = self.ordering.now, len(self.polls.iterations)
             self._start_bytes, self._old_bytes = self.nbytes, max(self.nbytes - added, 0)
 
-    def conclude(self, *, is_timed: bool) -> Review:
+    def conclude(self) -> Review:
         self._check_later_writes()
-        self._review.conclude(is_timed=is_timed)
+        self._review.conclude()
         return self._review
 
     def _forget(self) -> None:

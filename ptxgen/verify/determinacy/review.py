@@ -46,16 +46,15 @@ class Review:
     def nbytes(self) -> int:
         return self._dropped_polls.nbytes
 
-    def conclude(self, *, is_timed: bool) -> None:
+    def conclude(self) -> None:
         """Review all that is left."""
         polls, candidates = self.polls, self.candidates()
         self._share_with_losers(polls.iterations)
-        self._check_reads(polls.iterations, candidates, is_timed=is_timed)
+        self._check_reads(polls.iterations, candidates)
         for dependence in polls.give_ups.dependences(polls.iterations) if polls.give_ups else ():
             self.dependences.add(dependence)
         for chain in candidates.unordered.values():
-            if is_timed:
-                self.machine.check_time()
+            self.machine.check_time()
             self.check_writes(chain, len(chain.rows))
         for writer, readers in polls.accesses.races.flows.items():
             self.readers[writer] |= readers
@@ -67,10 +66,9 @@ class Review:
             chain.check_cut()
         return candidates
 
-    def _check_reads(self, iterations: list[Iteration], candidates: Candidates, *, is_timed: bool) -> None:
+    def _check_reads(self, iterations: list[Iteration], candidates: Candidates) -> None:
         for iteration in iterations:
-            if is_timed:
-                self.machine.check_time()
+            self.machine.check_time()
             if iteration.prior_atomic:
                 self.history.check_kept(iteration.prior_atomic[1])
                 self.history.rows["polled_after"][iteration.prior_atomic[1]] = True
@@ -92,7 +90,7 @@ class Review:
 
     def drop(self, iterations: list[Iteration], candidates: Candidates) -> None:
         """Review them, and keep what later reviews need of them."""
-        self._check_reads(iterations, candidates, is_timed=True)
+        self._check_reads(iterations, candidates)
         code = (op for grid in self.machine.grids for op in grid.program.code)
         if any(isinstance(op, Atomic) and op.operator == "cas" for op in code):
             self._note_users(iterations, self.history.rows["location"])

@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
 
 from ptxgen.diagnostics.text import counted
@@ -122,9 +123,12 @@ def verify_file(
         return Report(subject, verifier.verification, verifier.timelines), results
 
     budgets, (blocks, threads) = budgets or Budgets(), (math.prod(size) for size in shape)
+    deadline = monotonic() + budgets.timeout
     report, results = verify(found, budgets, is_debug_build=False)
-    if report.verification.verdict != "fault" and may_hide_faults(found.binary):
-        budgets = replace(budgets, steps=min(budgets.steps, debug_steps(blocks * threads)), schedules=1)
+    time_left = deadline - monotonic()
+    if report.verification.verdict != "fault" and time_left > 0 and may_hide_faults(found.binary):
+        steps = min(budgets.steps, debug_steps(blocks * threads))
+        budgets = replace(budgets, steps=steps, schedules=1, timeout=time_left)
         with suppress(InputError, UnavailableError):
             program = decoded(found.binary, found.entry)
             # Within a poll, any load of an unset value counts as a use.

@@ -26,7 +26,10 @@ _INDEX = r"(?:\[[^\]\n]{0,80}\]){1,4}"
 _UPDATED = re.compile(rf"\b(\w+)(?:{_INDEX})?\s*(?:[-+*|^]=|=\s*(?:f?max|f?min|fma)f?\([^;]{{0,200}}?\b\1\b)")
 _GLOBAL = re.compile(r"\b__(?:device|constant|managed)__\b")
 _BRACKETED = re.compile(r"\([^()]*\)|\{[^{}]*\}")
-_ASSIGNED_NEXT = r"{0}\s*;\s*(?:{0}\s*=|asm\b[^:]*(?:::[^:]+)*:[^:]*\"=\w\"\s*\({0}\))"
+_ASSIGNED_NEXT = (
+    r"{0}\s*;\s*(?:do\b[\s{{]*(?!{0}\s*=[^;]*\b{0}\b))?"
+    r"(?:{0}\s*=|asm\b[^:]*(?:::[^:]+)*:[^:]*\"=\w\"\s*\({0}\))"
+)
 _NULL = re.compile(r"(?:\*\s*\w+\s*=|[?:])\s*(?:nullptr|NULL)\b|\*\s*\w+\s*=\s*0\s*;")
 _NEAR_NULL = re.compile(r"at 0x[0-9a-f]{1,6}, which is no \w+ address")
 

@@ -169,7 +169,7 @@ class Clocks:
         return joined
 
     def ahead(self, clocks: Array, others: Array) -> tuple[Array, Array]:
-        """The last event of each actor that a clock knows and the other does not, after the clock's position."""
+        """Where a clock knows more of an actor than the other: its position, and the latest stamp."""
         owners, actors, times = self._trees.ahead(self._expand(clocks), self._expand(others), self._depth)
         return owners, stamp(actors, times)
 

@@ -1,4 +1,4 @@
-"""Which rows of the history of strong writes a thread is bound to have seen, and which it could still read."""
+"""Which strong writes a thread is bound to have seen, and which it could still read."""
 
 import itertools
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _SINGLE_STEPS, _LONGEST_SKIP = 8, 1024
 
 
 class Visibility:
-    """The questions that a `History` answers about its rows. `observers` are the reads that have seen each."""
+    """What a `History` answers about its rows. `observers` are the reads that have seen each."""
 
     def __init__(self, ordering: Ordering, rows: Array) -> None:
         self.ordering, self.clocks, self.rows = ordering, ordering.clocks, rows

@@ -7,7 +7,20 @@ import numpy as np
 from ptxgen.arrays import add_lanes
 from ptxgen.backend import Array
 from ptxgen.bitsets import members
-from ptxgen.sim.api import Access, Atomic, Branch, Compute, Fence, Grid, Load, Op, Registers, Store, Test
+from ptxgen.sim.api import (
+    Access,
+    Atomic,
+    Branch,
+    Compute,
+    Fence,
+    Grid,
+    Load,
+    Machine,
+    Op,
+    Registers,
+    Store,
+    Test,
+)
 from ptxgen.sim.events import MBARRIER_BYTES
 from ptxgen.verify.order.write_history import pack, scalar
 from ptxgen.verify.spin.regions import Region
@@ -18,6 +31,7 @@ SPINS = -1
 NOWHERE = np.zeros(0, np.int64)
 _MAX_ITERATIONS = 40
 _MAX_STEPS = 50_000
+_MANY_ROWS = 1024  # with fewer, a whole replay is too short to matter to the time-out
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -70,10 +84,13 @@ class Replay:
         return self._loops > self.max_iterations
 
     def run(self) -> None:
-        taken = 0
+        taken, machine = 0, self.grid.machine
+        assert isinstance(machine, Machine)
         while self._active:
             pc = min(self._active)
             rows = self._active.pop(pc)
+            if len(rows) > _MANY_ROWS:
+                machine.check_time()
             if pc in self.region.pcs and taken < _MAX_STEPS:
                 if self.undefined:
                     self._follow_undefined(self.region.flow.code[pc], rows)
@@ -81,7 +98,7 @@ class Replay:
                 taken += 1
             else:
                 self.stops[rows] = pc
-        self.grid.machine.steps += taken
+        machine.steps += taken
 
     def find(self, op: Op, rows: Array, keys: Array, held: Callable[[], Array]) -> tuple[Array, Array]:
         """The values that a read finds, and for which rows there are any. `held` gives those of now."""

@@ -28,6 +28,7 @@ def test_packed_clocks_know_what_plain_vectors_do(threads, seeds, steps):
     for name, first, second in steps:
         (a, plain_a), (b, plain_b) = pairs[first % len(pairs)], pairs[second % len(pairs)]
         assert clocks.covers(a, b, 0 * a)[0] == (plain_a >= plain_b).all()
+        assert clocks.ahead(a, b)[1].tolist() == stamp(ACTORS, plain_a)[plain_a > plain_b].tolist()
         if name == "keep":
             pairs = pairs[first % len(pairs) :]
             clocks.keep(clock for clock, _ in pairs)
@@ -75,3 +76,11 @@ def test_a_chain_of_blocks_shares_what_they_know():
     assert sizes[-1] < 1024 * blocks
     clocks.keep([known])
     assert clocks.nbytes < sizes[-1] / 10
+
+
+@pytest.mark.parametrize("threads", [100, 1000, 200_000])
+def test_accumulating_joins_each_clock_with_those_before_it_in_its_team(threads):
+    clocks, actors = Clocks(threads, budget=1 << 26), np.arange(77)
+    teams, stamps = np.repeat(np.arange(5), [1, 2, 37, 4, 33]), stamp(actors, 1)
+    known = clocks.knows_each(clocks.accumulate(stamps, teams), stamps)
+    assert (known == (teams[:, None] == teams) & (actors[:, None] >= actors)).all()

@@ -3,7 +3,7 @@
 import pytest
 
 from ptxgen.sim.budgets import Budgets
-from ptxgen.verify.order import write_history
+from ptxgen.verify.order import visibility
 from ptxgen.verify.spin import alike
 from ptxgen.verify.spin.replay import Replay
 from tests.verify.bodies import outcome, verify
@@ -39,7 +39,7 @@ def test_the_verdict_is_that_of_replaying_each_lane(name, monkeypatch):
     body, budgets = BARRIER.format(wait=wait), Budgets(schedules=1)
     shared = verify(body, 24, 1, budgets=budgets).verification
     monkeypatch.setattr(alike, "MANY", 100)
-    monkeypatch.setattr(write_history, "_SINGLE_STEPS", 100)
+    monkeypatch.setattr(visibility, "_SINGLE_STEPS", 100)
     each = verify(body, 24, 1, budgets=budgets).verification
     assert (shared.verdict == "verified") == is_correct
     assert (shared.verdict, shared.diagnostics, shared.reasons) == (
