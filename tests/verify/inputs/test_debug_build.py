@@ -9,6 +9,7 @@ CASES = {
     "a constant on one path": ("fault", "float s; if (t < n) s = 1; out[t] = s;"),
     "... that is used only there": ("verified", "float s; if (t < n) s = 1; if (t < n) out[t] = s;"),
     "a missing element": ("fault", "float4 v; v.x = v.y = v.z = x[t]; if (t < n) ((float4*)out)[t] = v;"),
+    "a sum in a do loop": ("fault", "float s; int i = 0; do s = x[i] + s; while (++i < n); out[t] = s;"),
     "a pointer": ("fault", "float* p; if (t < n) p = out + t; *p = 1;"),
     "a shared flag": ("fault", "__shared__ int s; if (n > 9) s = 1; __syncthreads(); out[t] = s;"),
     "a sine that is dropped": ("verified", """float v; if (t < n) v = x[t];
