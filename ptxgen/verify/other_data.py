@@ -31,6 +31,7 @@ _UNTRIED = (
 _Phase = int | Literal["ascending"] | None
 _PHASES = (None, 0, 1, 2, 3)
 _FIRST_MIXED = 4  # a phase that leaves zeros only in the first buffer
+_FEW, _ALL_BUT_FEW = 5, 6  # phases in which only the first two elements differ from the rest
 _MOST_RUNS, _MOST_WORK = 48, 500_000  # the work is in steps, as a search counts them
 _MOST_SCHEDULES = 8
 _Elements = Mapping[Allocation, Array]  # one for each buffer
@@ -50,7 +51,8 @@ def with_other_data(runner: Runner, verified: Verification, run: Run) -> tuple[V
         sizes = {held: size for held, size in read if held and held in zeroed}
         choices[condition] = _choices(condition, sizes)
     ruled_out = set()
-    for condition, elements, phase in chain(trials.each_alone(choices), trials.together(choices)):
+    ways = trials.each_alone(choices), trials.together(choices), trials.lopsided(choices)
+    for condition, elements, phase in chain(*ways):
         if condition in ruled_out or not (faults := trials.faults(elements, phase)):
             continue
         is_sure = not excused.may_be_ruled_out(faults[0], condition)
@@ -100,6 +102,15 @@ class _Trials:
                         yield condition, kept, _FIRST_MIXED
                     break
 
+    def lopsided(self, choices: _Choices) -> Iterator[_Trial]:
+        """An even mixture gives all blocks the same flag or histogram, so their stores would stay equal."""
+        for condition, its in choices.items() if self._excused.stores else ():
+            for elements in its:
+                yield from ((condition, elements, phase) for phase in (_FEW, _ALL_BUT_FEW))
+                other = self.run(elements, None).excused
+                if other and other.outcome(condition) != self._excused.outcome(condition):
+                    break
+
     def has_changed(self, condition: Condition) -> bool:
         outcomes = (other.excused.outcome(condition) for other in self._runs.values() if other.excused)
         return any(outcome != self._excused.outcome(condition) for outcome in outcomes)
@@ -144,11 +155,13 @@ def _choices(condition: Condition, sizes: Mapping[Allocation, int]) -> list[_Ele
 
 
 def _contents(elements: _Elements, phase: _Phase) -> Iterator[tuple[Allocation, Array]]:
-    """With a `phase`, half stay zero: every other one, or by a pattern mixed at every stride."""
+    """With a `phase`, some stay zero, such as every other one, or half by a pattern mixed at every stride."""
     for number, (held, element) in enumerate(elements.items()):
         filled = element.repeat(held.size // element.itemsize)
         if phase == "ascending":
             filled = np.arange(len(filled)).astype(filled.dtype)
+        elif phase in (_FEW, _ALL_BUT_FEW):
+            filled[slice(2, None) if phase == _FEW else slice(2)] = 0
         elif phase is not None and not (number and phase == _FIRST_MIXED):
             is_zero = np.array([(phase + number) % 2], bool)
             while len(is_zero) < len(filled):

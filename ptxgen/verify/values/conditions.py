@@ -50,13 +50,13 @@ class Excused:
 
     `flows` has the operations that have read what each one wrote. A load of shared memory that is not among
     them was never reached, as when the compiler has made a branch of `test ? s[i] : 0`. Zeros can also keep
-    all threads from a store there, as in a sort, and so hide its race with a load.
+    all threads from a store there, as in a sort, and so hide its race with an access that they did reach.
     """
 
     def __init__(
         self, machine: Machine, undefined: Undefined, stores: set[Store], flows: Mapping[Op, set[Op]]
     ) -> None:
-        self._grids, self._undefined, self._stores, self._flows = machine.grids, undefined, stores, flows
+        self._grids, self._undefined, self.stores, self._flows = machine.grids, undefined, stores, flows
         self._stretches = machine.stretches
 
     @functools.cached_property
@@ -80,8 +80,8 @@ class Excused:
         def involves(ops: Iterable[Op]) -> bool:
             return any(op.place is place for op in ops for place in places)
 
-        is_race = involves(self._stores | self._unread)
-        is_race |= involves(self._skipped) and involves(self._shared(Load))
+        is_race = involves(self.stores | self._unread)
+        is_race |= involves(self._skipped) and involves(self._shared(Access) - self._skipped)
         return is_race or place_of(fault) in dropped or fault.diagnostic.rule == "uninitialized-read"
 
     def may_be_ruled_out(self, fault: Fault, condition: Condition) -> bool:
@@ -91,7 +91,7 @@ class Excused:
         may avoid the unwritten elements, and colours may keep neighbours from running together.
         """
         places = fault.places if isinstance(fault, OrderFault) else ()
-        if any(store.place in places for store in self._stores):
+        if any(store.place in places for store in self.stores):
             return False
         flow = flow_of(condition.grid.program)
         accesses = [op for op in flow.code if isinstance(op, Access)]
@@ -112,7 +112,7 @@ class Excused:
 
     def needs_mixtures(self, condition: Condition) -> bool:
         """Whether it can matter that the elements of a buffer differ from each other."""
-        return bool(self._stores or self._skipped) or condition.limit is None
+        return bool(self.stores or self._skipped) or condition.limit is None
 
     def outcome(self, condition: Condition) -> bytes:
         """The last one in each thread of this run, which need not be the condition's own."""
@@ -137,7 +137,7 @@ class Excused:
 
     def _deciders(self, grid: Grid, flow: Flow) -> Iterator[tuple[Op, bool]]:
         unset = {slot for slot, blank in self._undefined.blank[grid].items() if blank.any()}
-        holders, pointers = self._undefined.holders | unset, {store.pointer for store in self._stores}
+        holders, pointers = self._undefined.holders | unset, {store.pointer for store in self.stores}
         for op in flow.code if holders or pointers or self._unread or self._skipped else ():
             if op in self._undefined.hiders:
                 predicates = [slot for slot in op.reads if flow.slots[slot].dtype == bool]
@@ -146,14 +146,14 @@ class Excused:
                 picks = isinstance(op, Exchange) or (isinstance(op, Compute) and op.opcode in _PICKING)
                 if picks and not data_values(flow).isdisjoint(others):
                     yield op, False
-            elif pointers and isinstance(op, Store) and data_slots(flow) >> op.pointer.base & 1:
+            elif pointers and isinstance(op, Store | Atomic) and data_slots(flow) >> op.pointer.base & 1:
                 yield op, False
             elif op in _data_branches(flow):
                 arms = arms_of(flow, op.pc)
                 uses = any(not holders.isdisjoint(inner.reads) for inner in arms.ops)
                 writes = [w for w in arms.ops if isinstance(w, Access) and w.is_write]
-                is_chosen = any(_is_chosen(flow, op, w) for w in writes if w in self._stores)
-                writes = [w for w in writes if w not in self._stores]
+                is_chosen = any(_is_chosen(flow, op, w) for w in writes if w in self.stores)
+                writes = [w for w in writes if w not in self.stores]
                 is_missed = not (self._unread | self._skipped).isdisjoint(arms.ops)
                 if uses or is_chosen or (pointers and writes) or is_missed:
                     decides = (uses and arms.only_computes) or any(
@@ -164,7 +164,7 @@ class Excused:
     def _may_be_passed_on(self, flow: Flow, write: Access) -> bool:
         """Whether one of the equal stores gets its value from memory that this could have written."""
         roots = pointer_roots(flow)
-        ours = (store for store in self._stores if store in flow.code)
+        ours = (store for store in self.stores if store in flow.code)
         needed = graph.reachable(slot_sources(flow), (slot for store in ours for slot in store.sources))
         loads = (op for op in flow.code if isinstance(op, Load) and not needed.isdisjoint(op.writes))
         written = roots[write.pointer.base]
@@ -205,6 +205,11 @@ def _tests_own_bit(flow: Flow, test: Op) -> bool:
     operands = {*test.reads, *(source for slot in test.reads for source in slot_sources(flow)[slot])}
     shifts = (op for op in flow.code if isinstance(op, Compute) and op.opcode in ("shl", "shr", "bfe"))
     return any(op.writes[0] in operands and flow.slots[op.reads[1]].kind != "constant" for op in shifts)
+
+
+def _selects_by_data(flow: Flow, op: Op) -> bool:
+    """Whether data is the selector of a `prmt` or an `slct`. A small one never picks the second source."""
+    return isinstance(op, Compute) and op.opcode in ("prmt", "slct") and op.reads[2] in data_values(flow)
 
 
 def _limit(grid: Grid, op: Op) -> float | None:
@@ -257,5 +262,6 @@ def candidates(condition: Condition, size: int) -> Iterator[Array]:
             yield from np.array(values).astype(f"f{size}")[:, None]
     else:
         values = [1] if limit is None or not np.isfinite(limit) else [1, limit + 1, limit or -1, limit - 1]
-        values = [-1] * _tests_own_bit(flow_of(grid.program), op) + values
+        flow = flow_of(grid.program)
+        values = [-1] * (_tests_own_bit(flow, op) or _selects_by_data(flow, op)) + values
         yield from np.array([int(value) % (1 << 8 * size) for value in values], f"u{size}")[:, None]

@@ -38,6 +38,13 @@ BOTH = "if (!t) *s = 0; __syncthreads(); if (x[t] > 3 && f[t] > 7) *s = 1; {} ou
 DANGLING = """struct F {{ static __device__ __noinline__ uint32_t* at(uint32_t* given, int k) {{
         uint32_t a[4], *p = {}; asm volatile("" : "+l"(p)); p[k] = 1; return p; }} }};
     uint32_t own[4]; F::at(own, *f)[*f] = 2;"""
+FLAG = """if (!t) *s = 0; __syncthreads(); if (x[b * 32 + t] > 5) *s = 1; __syncthreads();
+    if (!t) out[{}] = *s;"""
+EVERY = """if (__syncthreads_and(x[{} * 32 + t])) {{ if (!t) {{ SET(f + b, 1); *out = 1; }} }}
+    else if (!t) {{ *out = 0; SET(f + b, 2); }}"""
+HISTOGRAM = """s[t] = 0; __syncthreads(); atomicAdd(s + x[b * 32 + t] % 32, 1); __syncthreads();
+    if (t) out[{}] = s[t];"""
+COUNT = "if (!t) *s = 0; {} if (x[t]) atomicAdd(s, 1); __syncthreads(); out[t] = *s;"
 UNWRITTEN = "uninitialized-read"
 
 CASES = {
@@ -63,6 +70,18 @@ CASES = {
     "... with its barriers": (1, 64, "verified", SORT.format("__syncthreads();")),
     "a flag that zeros never raise": (1, 64, "unknown", """
         if (!t) *s = 0; __syncthreads(); if (x[t] > 5) *s = 1; """ + APART + "out[t] = *s;"),
+    "a flag of each block in one word": (2, 32, "data-race", FLAG.format(0)),
+    "... or in a word for each": (2, 32, "verified", FLAG.format("b")),
+    "a block's vote on its own data in one word": (2, 32, "data-race", EVERY.format("b")),
+    "... or on the same data": (2, 32, "verified", EVERY.format(0)),
+    "a histogram of each block in one array": (2, 32, "data-race", HISTOGRAM.format("t")),
+    "... or in an array for each": (2, 32, "verified", HISTOGRAM.format("b * 32 + t")),
+    "a count that zeros never raise, and its reset": (1, 64, "unknown", COUNT.format("")),
+    "... with a barrier between them": (1, 64, "verified", COUNT.format("__syncthreads();")),
+    "unwritten bytes that a selector of zero leaves out": (1, 32, UNWRITTEN, PAD + """
+        out[t] = __byte_perm(t, v, f[t]);"""),
+    "... or that no selector can pick": (1, 32, "verified", PAD + """
+        out[t] = __byte_perm(t, t < 31 ? v : 0, f[t]);"""),
     "a compaction of zeros": (1, 64, "unknown", COMPACT.format("")),
     "... with its barrier": (1, 64, "verified", COMPACT.format("__syncthreads();")),
     "a flag that two buffers raise": (1, 64, "unknown", BOTH.format(APART)),
