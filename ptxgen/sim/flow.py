@@ -13,6 +13,7 @@ from operator import or_
 from weakref import WeakKeyDictionary
 
 from ptxgen.analysis import graph
+from ptxgen.analysis.dataflow import solve
 from ptxgen.analysis.registers import RegisterFlow
 from ptxgen.bitsets import bits, members
 from ptxgen.sim.ops.access import Load
@@ -72,18 +73,40 @@ class Flow(RegisterFlow):
     def needed(self) -> list[int]:
         """The slots on whose value, on entry to each operation, some effect depends.
 
-        Of what leads to a trap in a wait loop, only the timers are left out: the rest is an assertion.
+        Of what leads to a trap in a wait loop, only the timers are left out: the rest is an assertion. So is
+        a count that is compared with an awaited value, or that adds such values up.
         """
         guards = [op.pc for op in self.code if op.in_wait_loop and self.guards_trap(op.pc)]
         if not guards:
             return self._slice[0]
         _, decides = self.backward_slice(guards, self._controllers)
         pcs = [pc for pc in range(len(self.code)) if decides[pc] and not self.in_slice[pc]]
-        timers = {op.pc for op in self.code if isinstance(op, Clock)}
-        timers.update(filter(self.counts, self._retried.intersection(pcs)))
-        timed = self.taint((pc + 1, self.writes[pc]) for pc in timers)
-        checks = (pc for pc in pcs if pc not in timers and not timed.get(pc, 0) & self.reads[pc])
+        clocks = {op.pc for op in self.code if isinstance(op, Clock)}
+        counts = set(filter(self.counts, self._retried.intersection(pcs)))
+        timers = self._users(clocks) | (self._users(counts) - self._awaited_users() if counts else set())
+        checks = (pc for pc in pcs if pc not in timers)
         return list(map(or_, self._slice[0], self.backward_slice(checks, [()] * len(self.code))[0]))
+
+    def _users(self, sources: set[int]) -> set[int]:
+        """These operations, and those that use their results."""
+        held = self.taint((pc + 1, self.writes[pc]) for pc in sources)
+        return sources | {pc for pc, slots in held.items() if slots & self.reads[pc]}
+
+    def _awaited_users(self) -> set[int]:
+        """What computes with a number that a spin waits for, other than through a comparison's outcome."""
+        numbers = bits(number for number, slot in enumerate(self.slots) if slot.dtype.kind != "b")
+        reads = (op.pc for op in self.code if op.polls and op.in_wait_loop)
+        awaited = (pc for pc in reads if any(len(self.trap_free[at]) > 1 for at in self._users({pc})))
+        computed = [
+            written & numbers * op.thread_local for op, written in zip(self.code, self.writes, strict=True)
+        ]
+
+        def transfer(pc: int, slots: int) -> list[tuple[int, int]]:
+            after = self.tainted_after(pc, slots) & (computed[pc] | ~self.writes[pc])
+            return self.live_only((target, after) for target in self.successors[pc])
+
+        held = solve(((pc + 1, self.writes[pc] & numbers) for pc in awaited), transfer, or_)
+        return {pc for pc, slots in held.items() if slots & self.reads[pc]}
 
     @cached_property
     def _retried(self) -> set[int]:

@@ -13,10 +13,12 @@ from ptxgen.backend import Array
 from ptxgen.bitsets import members
 from ptxgen.sim.api import Op
 from ptxgen.verify.spin.iterations import Iteration
+from ptxgen.verify.spin.remembering import looks_back
 from ptxgen.verify.spin.replay import mix
 from ptxgen.verify.spin.variants import Outcomes, VariantReplay
 
-# Words with so few combinations of values vary together. Otherwise each that has three or more varies alone.
+# Words with so few combinations of values vary together, as do all in a loop that `looks_back`.
+# Otherwise each that has three or more varies alone.
 _FEW_COMBINATIONS = 8
 _MAX_SEQUENCES, _MAX_READS = 1 << 17, 200
 
@@ -28,7 +30,10 @@ def sequences(iteration: Iteration, found: Array, rejected: Array) -> Iterator[t
     first[cells], end[cells] = (
         found["read"].searchsorted(np.arange(len(reads)), s) for s in ("left", "right")
     )
-    rows, free = _varying(iteration.keys, end - first)
+    assert iteration.region
+    rows, free = _varying(
+        iteration.keys, end - first, np.inf if looks_back(iteration.region) else _FEW_COMBINATIONS
+    )
     at, final = first[rows], np.where(free, end[rows] - 1, -1)
     script, past = np.zeros((len(rows), 0), np.int64), np.zeros((len(rows), 0), np.uint64)
     numbers, seen = np.arange(len(rows)), np.zeros(0, np.uint64)
@@ -62,13 +67,13 @@ def sequences(iteration: Iteration, found: Array, rejected: Array) -> Iterator[t
         )
 
 
-def _varying(keys: Array, counts: Array) -> tuple[Array, Array]:
+def _varying(keys: Array, counts: Array, most: float) -> tuple[Array, Array]:
     """The row of each search, and the columns that vary in it. The first column of a word stands for all."""
     is_repeat = np.tril(keys[:, :, None] == keys[:, None, :], -1).any(axis=2)
     counts = np.where(is_repeat, 1, np.maximum(counts, 1))
     combinations = counts.prod(axis=1, dtype=np.float64)
-    together = np.flatnonzero((combinations > 1) & (combinations <= _FEW_COMBINATIONS))
-    rows, columns = np.nonzero((counts > 2) & (combinations > _FEW_COMBINATIONS)[:, None])
+    together = np.flatnonzero((combinations > 1) & (combinations <= most))
+    rows, columns = np.nonzero((counts > 2) & (combinations > most)[:, None])
     free = np.vstack((counts[together] > 1, np.arange(keys.shape[1]) == columns[:, None]))
     return np.concatenate((together, rows)), free
 

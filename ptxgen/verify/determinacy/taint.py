@@ -137,9 +137,10 @@ def timer_readings(grid: Grid, can_fail: Set[Op], *, tries_giving_up: bool) -> I
     flow, message = flow_of(grid.program), "how often this spin goes round depends on the schedule"
     for test in expiring_tests(flow):
         verdict = test.loop.verdict if tries_giving_up else None
-        if grid.registers[test.hidden[0]].any():
+        fails = any(flow.code[pc] in can_fail for pc in test.loop.pcs)
+        if grid.registers[test.hidden[0]].any() or (fails and not test.loop.is_exact):
             yield ScheduleDependence(test, message, flow, {test.pc: bits(test.test.moving)}, tried=verdict)
-        if any(flow.code[pc] in can_fail for pc in test.loop.pcs):
+        if fails:
             yield ScheduleDependence(test, message, flow, dict(test.loop.counts), tried=verdict)
     for op in (op for op in flow.code if isinstance(op, Clock)):
         yield ScheduleDependence(op, "the time that this reads varies", flow, {op.pc + 1: 1 << op.result})

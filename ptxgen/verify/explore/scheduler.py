@@ -9,6 +9,7 @@ from ptxgen.backend import Array
 from ptxgen.sim.api import Access, Barrier, Collective, Fence, Flow, Grid, Load, Op, flow_of
 from ptxgen.sizes import WARP
 from ptxgen.verify.explore.sleep_sets import Choices, Move
+from ptxgen.verify.spin.early_work import works_before_waiting
 from ptxgen.verify.spin.polls import Polls
 from ptxgen.verify.spin.regions import Region, regions_of
 from ptxgen.verify.spin.remembering import remembers
@@ -143,7 +144,8 @@ def _simple_poll(grid: Grid, op: Access) -> Region | None:
     if region and isinstance(op, Load):
         reads = (region.flow.code[pc] for pc in region.pcs)
         is_one_word = len({read.pointer for read in reads if isinstance(read, Access) and read.polls}) == 1
-        if region.has_vote or remembers(region) or not (is_one_word or tests_words_separately(region)):
+        has_effects = region.has_vote or remembers(region) or works_before_waiting(region)
+        if has_effects or not (is_one_word or tests_words_separately(region)):
             return None
     return region
 

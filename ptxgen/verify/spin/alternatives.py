@@ -1,18 +1,20 @@
 """Replays a poll, as it passes, with each older value that one of its reads could have found."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ptxgen.arrays import groups
 from ptxgen.backend import Array
-from ptxgen.sim.api import Compute, Flow, Load, Op, Test, flow_of
+from ptxgen.sim.api import Load, Op, Test
+from ptxgen.verify.spin.early_work import counts_on_failure, is_work
 from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.remembering import remembers_together
 from ptxgen.verify.spin.separate_words import tests_words_separately
 from ptxgen.verify.spin.steps import Step, only
-from ptxgen.verify.spin.variants import replay_changed, replay_with
+from ptxgen.verify.spin.variants import Outcomes, replay_changed, replay_with
 
 # For one column, each row of the history that a lane would not reject: the lane's row, and that row.
 Acceptable = tuple[Array, Array]
@@ -27,6 +29,7 @@ class Alternatives:
 
     def __init__(self, iteration: Iteration, readable: Readable, contended: Array | None = None) -> None:
         self.iteration = iteration
+        self.unsure_work: list[Step] = []  # see `_early_work`
         found = [readable(iteration, step) for step in iteration.columns]
         self.columns = np.repeat(np.arange(len(found)), [len(part[0]) for part in found])
         parts: list[Array] = [np.concatenate(part) for part in zip(*found, strict=True)]
@@ -67,21 +70,54 @@ class Alternatives:
 
         Those ran in the failed iterations too, before anything was acquired. Each comes with a True.
         """
-        columns, flow = self.iteration.columns, flow_of(self.iteration.grid.program)
+        columns, region = self.iteration.columns, self.iteration.region
         numbers = {id(step): number for number, step in enumerate(columns)}
         acquires = any(step.op.acquires for step in self.iteration.steps[:-1])
         loads = [
             number
             for number, step in enumerate(columns if acquires else ())
-            if isinstance(step.op, Load) and step.op.in_wait_loop and _counts_on_failure(flow, step.op)
+            if region
+            and isinstance(step.op, Load)
+            and step.op.in_wait_loop
+            and not is_work(region.flow, step.op)
+            and counts_on_failure(region, step.op)
         ]
-        for step in self.iteration.steps:
+        for at, step in enumerate(self.iteration.steps):
             if loads and (outcomes := self.outcomes) and (column := numbers.get(id(step))) is not None:
                 fails = (outcomes.rejected | outcomes.hit_limit) & (self.columns[self.other] == column)
                 for later in (number for number in loads if number > column):
                     if len(rows := self.rows[self.other[fails & outcomes.early[:, later]]]):
                         yield only(columns[later], np.isin(columns[later].rows, rows)), True
+            if acquires and id(step) in numbers and self.outcomes and self.outcomes.early_work:
+                yield from ((work, True) for work in self._early_work(self.outcomes, numbers[id(step)], at))
             yield step, False
+
+    def _early_work(self, outcomes: Outcomes, column: int, at: int) -> Iterator[Step]:
+        """The plain accesses after step `at` that a lane makes before it waits for that word to change.
+
+            ready = load_acquire(flag);  work();  while (!ready) ready = load_acquire(flag);
+
+        If it makes one even on the oldest value, it has acquired nothing for it. If it needs a later value or
+        another acquire, what it has acquired is not known, and the access is added to `unsure_work`.
+        """
+        iteration, ours = self.iteration, self.columns == column
+        assert iteration.region
+        oldest = np.full(len(iteration.lanes), np.iinfo(np.int64).max)
+        np.minimum.at(oldest, self.rows[ours], self.writes[ours])
+        rows, fails = self.rows[self.other], (outcomes.rejected | outcomes.hit_limit) & ours[self.other]
+        is_oldest, acquires_more = self.writes[self.other] == oldest[rows], False
+        made: dict[Op, Array] = defaultdict(lambda: np.zeros(len(iteration.lanes), np.int64))
+        for number, step in enumerate(iteration.steps):
+            acquires_more |= number > at and step.op.acquires
+            if step.op in outcomes.early_work:
+                made[step.op][step.rows] += 1
+                if number > at and counts_on_failure(iteration.region, step.op):
+                    is_early = fails & (outcomes.early_work[step.op] >= made[step.op][rows])
+                    is_sure = np.isin(step.rows, rows[is_early & is_oldest]) & (not acquires_more)
+                    if is_sure.any():
+                        yield only(step, is_sure)
+                    if (is_unsure := np.isin(step.rows, rows[is_early]) & ~is_sure).any():
+                        self.unsure_work.append(only(step, is_unsure))
 
     def unchecked_failures(self) -> Iterator[Step]:
         """After the poll: its strong loads that could find an older value in a failed iteration than now.
@@ -103,15 +139,5 @@ class Alternatives:
                 (outcomes.rejected | outcomes.hit_limit) & (columns < column),
             )
             is_read = np.isin(rows[is_hidden][at], rows[fails & outcomes.early[:, column]]).any()
-            if is_read and step.op.in_wait_loop and _counts_on_failure(iteration.region.flow, step.op):
+            if is_read and counts_on_failure(iteration.region, step.op):
                 yield step
-
-
-@functools.lru_cache(maxsize=256)
-def _counts_on_failure(flow: Flow, load: Op) -> bool:
-    """Whether an iteration that goes round again uses the value, or hands it on to the next."""
-    header, pcs = min((loop for loop in flow.loops.items() if load.pc in loop[1]), key=lambda at: len(at[1]))
-    held = flow.taint([(load.pc + 1, flow.writes[load.pc])])
-    users = (flow.code[pc] for pc in pcs if held.get(pc, 0) & flow.reads[pc])
-    is_kept = any(pc in held for pc in pcs if pc == header or flow.code[pc].polls)  # the loop may be unrolled
-    return is_kept or not all(type(op) is Compute for op in users)

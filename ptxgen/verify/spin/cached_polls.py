@@ -23,6 +23,7 @@ from ptxgen.backend import Array
 from ptxgen.bitsets import bits
 from ptxgen.sim.api import Branch, Clock, Compute, Flow, Load, Op, Program, Slot, flow_of
 from ptxgen.verify.order.vector_clocks import actor_of
+from ptxgen.verify.spin.loop_flow import LoopFlow
 
 # Each comparison as `<` or `==`: which of them, whether its operands swap, and whether it is negated.
 _COMPARISONS = {
@@ -38,6 +39,7 @@ class _Site(NamedTuple):
     test: Compute
     enters: bool
     load: Load
+    form: tuple[str, ...]  # the load, and the conversions of what it reads
     loop: set[int]
     users: set[int]  # the operations before the loop that compute the test from the cache
 
@@ -70,10 +72,10 @@ def without_cached_polls(program: Program) -> Program:
         )
         after = graph.reachable(flow.successors, loops)
         others = [op for op in flow.code if cache in (*op.reads, *op.writes) and op.pc not in loops | users]
-        if any(op.pc in after for op in others) or len({site.load.text for site in sites}) > 1:
+        if any(op.pc in after for op in others) or len({site.form for site in sites}) > 1:
             continue
         # The first value can come from the word as well. Then there is always a write to read again.
-        always = [op.text for op in others] == [sites[0].load.text] and cache in others[0].writes
+        always = [(op.text,) for op in others] == [sites[0].form] and cache in others[0].writes
         loads = set[Op](others * always)
         fresh, has_polled = len(slots), len(slots) + 1
         slots += slots[cache], Slot(np.dtype(np.uint8), key="timer")
@@ -119,7 +121,11 @@ def _site(flow: Flow, header: int) -> _Site | None:
         return None
     cache, new = kept.bit_length() - 1, _terms([*ahead, *entry, *body], {}, optional)
     again = _terms(ahead, {cache: new[cache]}, set()).get(guard.reads[0])
-    if not (again and _is_loaded(new[cache], loads[0])):
+    if not (again and (form := _form(new[cache], loads[0]))):
+        return None
+    # Any other test of the value could send a thread elsewhere that would have skipped the loop.
+    loaded = LoopFlow(flow, pcs).follow([(loads[0].pc + 1, flow.writes[loads[0].pc])])
+    if any(loaded.get(op.pc, 0) & flow.reads[op.pc] and not flow.guards_trap(op.pc) for op in tests[:-1]):
         return None
     if _outcome(again, is_true=skips) != _outcome(new.get(last.reads[0]), is_true=passes):
         return None
@@ -131,7 +137,7 @@ def _site(flow: Flow, header: int) -> _Site | None:
     escapes = held & ~kept & (flow.live[ways[0]] | flow.live[ways[1]])
     if escapes or test.pc not in users or any(cache in op.writes for op in (*ahead, *entry)):
         return None
-    return _Site(cache, cast(Compute, test), not skips, loads[0], pcs, users)
+    return _Site(cache, cast(Compute, test), not skips, loads[0], form, pcs, users)
 
 
 def _way_in(flow: Flow, header: int) -> list[Op]:
@@ -164,12 +170,12 @@ def _terms(ops: Sequence[Op], given: dict[int, Hashable], unsure: set[int]) -> d
     return terms
 
 
-def _is_loaded(term: Hashable, load: Load) -> bool:
-    """Whether it is what the load has read, at most converted."""
+def _form(term: Hashable, load: Load) -> tuple[str, ...]:
+    """The load and the conversions that give it, or nothing if it is more than what the load has read."""
     match term:
-        case (str(), _, (operand,)):
-            return _is_loaded(operand, load)
-    return isinstance(term, tuple) and term[0] == load.pc
+        case (str(text), _, (operand,)):
+            return (*form, text) if (form := _form(operand, load)) else ()
+    return (load.text,) if isinstance(term, tuple) and term[0] == load.pc else ()
 
 
 def _outcome(term: Hashable, *, is_true: bool) -> Hashable:

@@ -16,6 +16,7 @@ import numpy as np
 from ptxgen.backend import Array
 from ptxgen.bitsets import bits
 from ptxgen.sim.api import Branch, Clock, Compute, Flow, Place, Program, Slot, flow_of
+from ptxgen.verify.spin.replay import mix
 from ptxgen.verify.spin.timeouts import TimedLoop, TimerTest, timed_loops
 
 # A test's stage: it has not run; it has; its timer has moved; and it has run once more.
@@ -27,8 +28,8 @@ NEVER, AT_ONCE = 1, 2
 class Expiring(Compute):
     """A timer's test that first moves the timer.
 
-    Its `hidden` slots hold its stage, the first value, and what a replay has told it. It `is_exact` if the
-    search covers both its outcomes.
+    Its `hidden` slots hold its stage, the first value, what a replay has told it, and a hash of the timers'
+    first values. It `is_exact` if the search covers both its outcomes.
     """
 
     def __init__(self, test: TimerTest, loop: TimedLoop, hidden: tuple[int, ...], *, patient: bool) -> None:
@@ -43,11 +44,14 @@ class Expiring(Compute):
 
     def _apply(self, *values: Array) -> tuple[Array, ...]:
         count, at = len(self.test.op.reads), self.test.operand
-        operands, (stage, first, told, *moving) = list(values[:count]), values[count:]
+        operands, (stage, first, told, start, *moving) = list(values[:count]), values[count:]
         now = operands[at]
         first = np.where(stage == _UNUSED, now, first)
-        # An operand such as `n >> 20` hides that its timer moves.
-        has_moved = (now != first) | bool(self.test.exits and not self.test.step)
+        has_moved = now != first
+        if self.test.exits and not self.test.step:  # an operand such as `n >> 20` hides that its timer moves
+            timers = functools.reduce(mix, moving, np.zeros_like(start))
+            start = np.where(stage == _UNUSED, timers, start)
+            has_moved |= (timers != start) | self.holds_back
         stage = np.minimum(stage + ((stage != _USED) | has_moved), _LATE)
         is_due, waiting = (stage >= self._due) | (told == AT_ONCE), np.where(told == NEVER, first, now)
         operands[at] = (
@@ -57,13 +61,23 @@ class Expiring(Compute):
         )
         skipped = (operands[at] - now).view(f"i{now.itemsize}")
         moved = (timer + skipped.astype(timer.dtype) for timer in moving)
-        return *self.test.op.apply(*operands), stage, first, told, *moved
+        return *self.test.op.apply(*operands), stage, first, told, start, *moved
 
     def has_expired(self, stages: Array) -> bool:
         return bool(self.test.exits and not self.holds_back and (stages >= self._due).all())
 
     def _limit(self, operands: list[Array], first: Array, stage: Array) -> Array:
-        """The timer's value at which the test turns, if it can."""
+        """The timer's value at which the test turns. A time-out that it can never reach does not expire."""
+        turn, now, test = self._turn(operands, first, stage), operands[self.test.operand], self.test
+        if not test.exits:
+            return turn
+        number = turn.view(f"i{turn.itemsize}") if ".s" in self.text[4:] else turn
+        is_missed = (number > 0) & (turn.astype(np.uint64) > np.uint64(test.most))
+        if test.is_equality and test.step:  # a count that wraps round still keeps its low bits
+            is_missed |= (operands[1 - test.operand] - now) % (test.step & -test.step) != 0
+        return np.asarray(np.where(is_missed, first, turn))
+
+    def _turn(self, operands: list[Array], first: Array, stage: Array) -> Array:
         limit = operands[1 - self.test.operand]
         if self.test.is_equality:  # a periodic check that was made at once is left out only once
             return np.asarray(limit + ((first == limit) & ((stage == _MOVED) | bool(self.test.exits))))
@@ -95,9 +109,9 @@ def with_short_waits(program: Program, *, patient: bool) -> Program:
         code[op.pc] = Expiring(op.test, op.loop, op.hidden, patient=patient)
     for loop in () if tests else timed_loops(flow_of(program)):
         for test in loop.tests:
-            code[test.op.pc] = Expiring(test, loop, (*range(len(slots), len(slots) + 3),), patient=patient)
-            types = np.dtype(np.uint8), slots[test.op.reads[test.operand]].dtype, np.dtype(np.uint8)
-            slots += (Slot(dtype, key="timer") for dtype in types)
+            code[test.op.pc] = Expiring(test, loop, (*range(len(slots), len(slots) + 4),), patient=patient)
+            types = np.uint8, slots[test.op.reads[test.operand]].dtype, np.uint8, np.uint64
+            slots += (Slot(np.dtype(dtype), key="timer") for dtype in types)
     if code == program.code:
         return program
     for guard in _deadline_traps(flow_of(program)):

@@ -7,7 +7,8 @@ that do not, on two conditions:
 - Only a poll that can itself time out waits for anything that such a thread does after its own poll. The
   waiter then just gives up as well.
 - What a thread writes as it gives up is polled only as an abort flag, and the way out that this opens has
-  been replayed too.
+  been replayed too: from each read of the flag, straight to the exit. The loop may not remember its failed
+  iterations.
 """
 
 from collections import defaultdict
@@ -26,10 +27,11 @@ from ptxgen.verify.report.findings import ScheduleDependence
 from ptxgen.verify.spin.alternatives import Alternatives
 from ptxgen.verify.spin.expiry import expiring_tests
 from ptxgen.verify.spin.iterations import Iteration
+from ptxgen.verify.spin.remembering import remembers
 from ptxgen.verify.spin.replay import NOWHERE
 from ptxgen.verify.spin.steps import location_of
 from ptxgen.verify.spin.way_out import Alarm, WayOut
-from ptxgen.verify.spin.ways import failures, late_passes
+from ptxgen.verify.spin.ways import aborts, failures, late_passes
 from ptxgen.verify.sync.mbarriers import MBarriers
 
 GIVES_UP = "this spin can give up, and other threads may depend on what it does then or would have done"
@@ -52,6 +54,7 @@ class GiveUps:
         self._next_events: dict[Op, list[Array]] = defaultdict(list)
         self._leaving = NOWHERE  # the threads that could give up at the poll that is passing
         self._raised: dict[Alarm, Op] = {}
+        self._writers, self._readers = (defaultdict[Alarm, set[Op]](set) for _ in range(2))
         self._heard: set[tuple[int, frozenset[Alarm]]] = set()  # the key of a side read, and the alarms tried
         self._polled: set[int] = set()  # the keys of the other reads whose records are dropped
         # What each thread knew after its last poll that can time out, and pairs of that and a later clock.
@@ -90,7 +93,11 @@ class GiveUps:
         alarms = {(key, value) for key, value in self._raised if key in iteration.side_reads.keys}
         iteration.aborts = bool(alarms)
         for alarm in alarms:
-            self._check(op, self._way_out(iteration, *ours, alarm))
+            readers = [reader for reader, keys in iteration.side_reads.ops.items() if alarm[0] in keys]
+            self._check(op, self._way_out(iteration, *aborts(iteration.region, rows, values, readers), alarm))
+            self._readers[alarm].update(readers)
+        if alarms and remembers(iteration.region):
+            self._failed.append(op)
         self._heard.update((key, frozenset(alarms)) for key in iteration.side_reads.keys)
         if times_out or alarms:
             self._next_events[op].append(np.array([next_events] * 2))
@@ -113,6 +120,9 @@ class GiveUps:
         self._stretches.append(np.array([self._since, self._known(np.arange(self.ordering.threads))]))
         self._check_stretches()
         self._failed += [op for alarm, op in self._raised.items() if not self._is_heeded(alarm, iterations)]
+        for alarm, writers in self._writers.items():  # an alarm's value can depend on the schedule too
+            for writer in writers:
+                self.accesses.races.flows[writer] |= self._readers[alarm]
         yield from (ScheduleDependence(op, GIVES_UP) for op in self._failed)
 
     def forget(self, iterations: list[Iteration], horizon: int) -> None:
@@ -171,7 +181,9 @@ class GiveUps:
             assert isinstance(step.op, Access)
             lanes, locations = np.unique([way_out.lanes[step.rows], step.locations], axis=1)
             self.accesses.possible(grid, step.op, grid.first + lanes, locations)
-        self._raised |= dict.fromkeys(way_out.raised, poll)
+        for alarm, writers in way_out.raised.items():
+            self._raised[alarm] = poll
+            self._writers[alarm] |= writers
 
     def _is_heeded(self, alarm: Alarm, iterations: list[Iteration]) -> bool:
         """Whether every strong read of the word is a side read that has been tried with this value."""

@@ -4,13 +4,15 @@ from collections import Counter
 
 import numpy as np
 
+from ptxgen.analysis import graph
 from ptxgen.backend import Array
-from ptxgen.sim.api import Collective, Fault, flow_of
+from ptxgen.sim.api import Collective, Fault, Flow, Op, flow_of
 from ptxgen.verify.order.happens_before import Ordering
 from ptxgen.verify.order.recent import Forgotten
 from ptxgen.verify.order.vector_clocks import TIME, actor_of
 from ptxgen.verify.order.write_history import History
 from ptxgen.verify.spin.expiry import expiring_tests
+from ptxgen.verify.spin.timeouts import is_private
 
 # A thread has been waiting if so many of its latest reads, out of twice as many, found the same write.
 _RETRIES = 4
@@ -27,12 +29,18 @@ def _have_expired(ordering: Ordering, threads: Array) -> bool:
     """Whether threads of the hasty program have made no access since a spin timed out."""
     grid = next(grid for grid in reversed(ordering.machine.grids) if grid.first <= threads[0])
     ops = (ordering.op_of(time) if time else None for time in ordering.last_event[threads].tolist())
-    last = [op.pc if op else -1 for op in ops if not isinstance(op, Collective)]
+    last, flow = [op for op in ops if not isinstance(op, Collective)], flow_of(grid.program)
+    # The first try can lie before the loop.
     return any(
-        test.loop.pcs.issuperset(last)
+        all(op and (op.pc in test.loop.pcs or (op.polls and _leads_to(flow, op, test))) for op in last)
         and test.has_expired(grid.registers[test.hidden[0]][threads - grid.first])
-        for test in expiring_tests(flow_of(grid.program))
+        for test in expiring_tests(flow)
     )
+
+
+def _leads_to(flow: Flow, read: Op, test: Op) -> bool:
+    """Whether a thread can get from the read to the test with no other access."""
+    return test.pc in graph.reachable(flow.successors, [read.pc + 1], lambda pc: is_private(flow.code[pc]))
 
 
 def _has_retried(history: History, thread: int) -> bool:

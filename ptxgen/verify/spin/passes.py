@@ -28,6 +28,7 @@ from ptxgen.verify.sync.mbarriers import MBarriers
 
 PASSES_LATE = "the time can be up although this passes at once, and the thread then goes another way"
 _OUTDATED = "a value that lets this poll be skipped may be older than any that it could read now"
+_WORKS_EARLY = "this access can come before the poll has found its last value"
 _READS_EARLY = "while the poll still fails, this can read an older value than when it passes"
 
 
@@ -128,12 +129,11 @@ class Passes(StrongReads):
                     self._commit_plain(iteration.grid, step, iteration.lanes[step.rows])
         finally:  # a race on the way may be due to what the reads so far acquired
             self._keep(iteration, reads)
-        for step in alternatives.unchecked_failures():
+        early = [(step, _READS_EARLY) for step in alternatives.unchecked_failures()]
+        for step, message in early + [(step, _WORKS_EARLY) for step in alternatives.unsure_work]:
             locations = set(self.history.rows["location"][iteration.reads["newest"]].tolist())
             threads = tuple((iteration.grid.first + iteration.lanes[step.rows]).tolist())
-            self.dependences.add(
-                ScheduleDependence(step.op, _READS_EARLY, locations=locations, early=threads)
-            )
+            self.dependences.add(ScheduleDependence(step.op, message, locations=locations, early=threads))
         if self.give_ups:
             self.give_ups.passed()
 

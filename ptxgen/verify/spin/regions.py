@@ -135,7 +135,7 @@ class Regions:
             flow.predecessors, (pc for pc in arms if flow.polls(flow.code[pc])), arms.__contains__
         )
         plain = {pc for pc in leading if isinstance(flow.code[pc], Load | Store) and not flow.code[pc].scope}
-        ends = plain - self._in_inner_waits
+        ends = plain - self.in_inner_waits
         if any(isinstance(op, Exit) for op in flow.code[flow.reconvergence[branch] :][:1]):
             ends |= {
                 pc for pc in arms - leading if isinstance(flow.code[pc], Load) and not flow.code[pc].scope
@@ -147,7 +147,7 @@ class Regions:
         )
 
     @functools.cached_property
-    def _in_inner_waits(self) -> set[int]:
+    def in_inner_waits(self) -> set[int]:
         waits = self.flow.wait_loops.values()
         return set().union(*(pcs for pcs in waits if not any(other < pcs for other in waits)))
 

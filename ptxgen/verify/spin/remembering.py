@@ -7,8 +7,10 @@ import functools
 from operator import or_
 
 from ptxgen.analysis import graph
-from ptxgen.bitsets import bits
+from ptxgen.bitsets import bits, members
+from ptxgen.sim.api import Flow
 from ptxgen.verify.spin.expiry import expiring_tests, hidden_slots
+from ptxgen.verify.spin.loop_flow import LoopFlow
 from ptxgen.verify.spin.regions import Region
 
 
@@ -29,11 +31,36 @@ def remembers_together(region: Region) -> bool:
     return remembers(region) and shared != 0
 
 
+@functools.lru_cache(maxsize=1024)
+def looks_back(region: Region) -> bool:
+    """Whether a loop keeps something for the next iteration only, as it would to compare two of them.
+
+    Other loops collect results: each register is updated from itself, or decides whether a read is made.
+    """
+    flow = region.flow
+    for header in flow.loops.keys() & region.pcs:
+        loop = LoopFlow(flow, flow.loops[header])
+        for slot in members(flow.needed[header] & _results(flow, loop.pcs)):
+            held = loop.follow([(header, 1 << slot)])
+            skipped = (flow.arms(op.pc) for op in loop.users(held) if len(flow.trap_free[op.pc]) > 1)
+            ends = loop.pcs.intersection(flow.predecessors[header])
+            if not (
+                any(flow.tainted_after(pc, held.get(pc, 0)) >> slot & 1 for pc in ends)
+                or any(header not in arms and any(flow.code[pc].polls for pc in arms) for arms in skipped)
+            ):
+                return True
+    return False
+
+
+def _results(flow: Flow, pcs: set[int]) -> int:
+    """As bits, what the operations write, apart from timers."""
+    timers = hidden_slots(flow) | bits(slot for op in expiring_tests(flow) for slot in op.test.moving)
+    return bits(slot for pc in pcs for slot in flow.code[pc].writes) & ~timers
+
+
 def _carries_values(region: Region, pcs: set[int]) -> bool:
     """Whether a read can come round to itself, with some result of the loop needed all the way."""
-    flow = region.flow
-    timers = hidden_slots(flow) | bits(slot for op in expiring_tests(flow) for slot in op.test.moving)
-    written = bits(slot for pc in pcs for slot in flow.code[pc].writes) & ~timers
+    flow, written = region.flow, _results(region.flow, pcs)
     carrying = {pc for pc in pcs if flow.needed[pc] & written}
     for op in (flow.code[pc] for pc in carrying if flow.code[pc].polls):
         if op.pc in graph.reachable(flow.successors, [op.pc + 1], carrying.__contains__):

@@ -10,6 +10,7 @@ from collections.abc import Iterator, KeysView
 import numpy as np
 
 from ptxgen.backend import Array
+from ptxgen.sim.api import Op
 from ptxgen.verify.spin.steps import Step, only
 
 
@@ -18,6 +19,7 @@ class SideReads:
 
     def __init__(self) -> None:
         self._values: dict[int, Array] = {}
+        self.ops: dict[Op, set[int]] = {}  # and the keys that each reads
 
     @property
     def keys(self) -> KeysView[int]:
@@ -38,5 +40,6 @@ class SideReads:
             reads, at = np.unique([origins[step.rows], step.keys], axis=1, return_index=True)
             if len(at) and (step.op, reads.tobytes()) not in seen:
                 seen.add((step.op, reads.tobytes()))
+                self.ops.setdefault(step.op, set()).update(reads[1].tolist())
                 self._values.update(zip(reads[1].tolist(), step.values[at], strict=True))
                 yield Step(step.op, reads[0], step.locations[at], reads[1], step.values[at])

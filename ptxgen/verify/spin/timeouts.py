@@ -20,7 +20,7 @@ from ptxgen.analysis import graph
 from ptxgen.analysis.registers import spread
 from ptxgen.bitsets import bits, members
 from ptxgen.sim.api import Atomic, Branch, Clock, Compute, Fence, Flow, Op
-from ptxgen.verify.spin.loop_flow import LoopFlow
+from ptxgen.verify.spin.loop_flow import UNBOUNDED, LoopFlow
 
 _INTEGER_TEST = re.compile(r"setp\.(\w+)\.(\w+\.)?[bsu]\d+$")
 _IDEMPOTENT = ("cas", "exch", "and", "or", "min", "max")
@@ -31,7 +31,7 @@ class TimerTest:
     """Compares the timer's value in its operand number `operand` with a limit that the loop does not change.
 
     `moving` are the slots that advance with that operand. `exits` are where a time-out can leave the loop.
-    They advance by multiples of `step`, which is 0 if it is not known.
+    They advance by multiples of `step`, which is 0 if it is not known. The operand cannot exceed `most`.
     """
 
     op: Compute
@@ -40,6 +40,7 @@ class TimerTest:
     moving: tuple[int, ...]
     exits: frozenset[int]
     step: int
+    most: int
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,8 @@ class _Loop(LoopFlow):
         deciders = self.users(self.follow([(op.pc + 1, bits(op.writes))]))
         exits = self.exits(deciders) or self._assertions(deciders, polled)
         slots = tuple(slot for slot in members(moving) if not self.is_predicate(slot))
-        return TimerTest(op, operand, is_equality, slots, exits, self._step(bits(slots)))
+        most = self.largest(op.reads[operand], is_signed=".s" in op.text[4:])
+        return TimerTest(op, operand, is_equality, slots, exits, self._step(bits(slots)), most)
 
     def _step(self, moving: int) -> int:
         """The greatest common divisor of the constants that are added to these slots."""
@@ -189,8 +191,13 @@ class _Loop(LoopFlow):
         return is_same or (len(sources) < 2 and not are_adjacent)
 
     def _is_exact(self, timeouts: list[TimerTest], shared: list[Op]) -> bool:
-        """A time-out expires only after a read. Lanes that vote must expire together."""
+        """A time-out expires only after a read. Lanes that vote must expire together.
+
+        It must also be known whether the timer gets as far as the limit, which a capped back-off may not.
+        """
         flow = self.flow
+        if not all(t.step or t.most < UNBOUNDED or self.grows(t.op.reads[t.operand]) for t in timeouts):
+            return False
         before = graph.reachable(
             flow.predecessors, (t.op.pc for t in timeouts), lambda pc: not flow.code[pc].polls
         )

@@ -10,6 +10,7 @@ from ptxgen.arrays import expand, groups
 from ptxgen.backend import Array
 from ptxgen.bitsets import members
 from ptxgen.sim.api import Access, Fence, Load, Op, Test
+from ptxgen.verify.spin.early_work import is_work
 from ptxgen.verify.spin.expiry import expiring_tests, hidden_slots, judged_counts
 from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.replay import SPINS, Replay, Scratch, mix
@@ -24,7 +25,7 @@ class Outcomes:
     instruction, skips a read, or synchronises less. `differs`: it ends with other values, in `registers` or
     in memory. `hit_limit`: it was still looping when the replay stopped it. `retried`: it looked at the
     changed word again, as a spin does that then times out. `early` says which columns it read before it was
-    given the real values.
+    given the real values, and `early_work` how often it had made each plain access outside a spin.
     """
 
     rejected: Array
@@ -35,6 +36,7 @@ class Outcomes:
     hit_limit: Array
     retried: Array
     early: Array
+    early_work: dict[Op, Array]
     side_steps: list[Step]  # the side reads that it was the first to find
 
 
@@ -112,6 +114,7 @@ class VariantReplay(Replay):
         # By their text, the fences that do more than that: whether each has run, and since the last access.
         self._fences: dict[str, Array] = defaultdict(lambda: np.zeros((2, len(origins)), bool))
         self.early, self.has_read = np.zeros((2, *self.keys.shape), bool)
+        self._early_work: dict[Op, Array] = defaultdict(lambda: np.zeros(len(origins), np.int64))
         self._last = np.zeros_like(values)
         self.contended: Array | None = None
         self.side_steps: list[Step] = []
@@ -194,6 +197,8 @@ class VariantReplay(Replay):
 
     def note(self, step: Step) -> None:
         op, rows = step.op, step.rows
+        if is_work(self.region.flow, op):
+            self._early_work[op][rows] += ~self.rejected[rows]
         if isinstance(op, Fence):
             self.acquired[rows] = np.maximum(
                 self.acquired[rows], (self.scopes[rows] > 0) * op.scope * op.acquires
@@ -235,8 +240,17 @@ class VariantReplay(Replay):
                 registers[pc] |= int(other.any()) << slot
         changed = {pc: slots for pc, slots in registers.items() if slots}
         rejected, hit_limit, early = self.rejected[variants], self.hit_limit[variants], self.early[variants]
-        retried = self._retried()[variants]
+        retried, work = self._retried()[variants], {op: n[variants] for op, n in self._early_work.items()}
         side_steps = list(self.iteration.side_reads.keep(self.side_steps, self.rejected, self.origins))
         return Outcomes(
-            rejected, diverges, differs, changed, bool(stores.any()), hit_limit, retried, early, side_steps
+            rejected,
+            diverges,
+            differs,
+            changed,
+            bool(stores.any()),
+            hit_limit,
+            retried,
+            early,
+            work,
+            side_steps,
         )

@@ -11,16 +11,18 @@ from ptxgen.sim.api import Access, Atomic, Exit, Flow, Op, Print, Store, flow_of
 from ptxgen.verify.spin.expiry import AT_ONCE, NEVER, Expiring, expiring_tests, with_short_waits
 from ptxgen.verify.spin.iterations import Iteration
 from ptxgen.verify.spin.regions import Region, can_replay
-from ptxgen.verify.spin.replay import Replay, Scratch
+from ptxgen.verify.spin.replay import SPINS, Replay, Scratch
 from ptxgen.verify.spin.steps import Step, is_weak_load, keys_of
 
 # The key of a word, and a value that a thread gives it as it gives up, or None if that can vary.
 Alarm = tuple[int, int | None]
 # How a row of an iteration goes on. Only the `timeout` at that operation can expire, or with 0 each of them.
 # Its poll never passes, or else `passes_at` that look. Then the time-out `expires` all the same, or the
-# verdict on its count `flips`, or both, or neither.
+# verdict on its count `flips`, or both, or neither. An alarm is first seen by the read that `hears` it, at
+# its look number `hears_at`. There the time-out `expires` at its first test, or never.
 WAY = np.dtype(
-    [(name, np.int64) for name in ("row", "timeout", "passes_at")] + [("expires", bool), ("flips", bool)]
+    [(name, np.int64) for name in ("row", "timeout", "passes_at", "hears", "hears_at")]
+    + [("expires", bool), ("flips", bool)]
 )
 
 
@@ -32,7 +34,8 @@ def timeouts_of(region: Region) -> list[Expiring]:
 class WayOut(Replay):
     """Runs the hasty program for as long as no other thread can change its course. It can see one `alarm`.
 
-    Each row takes one of the `ways`, and its poll reads the `values` until it passes.
+    Each row takes one of the `ways`, and its poll reads the `values` until it passes. A row that has seen the
+    alarm stops at its next strong read, since that could let the poll pass or find another alarm.
     """
 
     def __init__(self, iteration: Iteration, ways: Array, values: Array, alarm: Alarm | None = None) -> None:
@@ -50,14 +53,16 @@ class WayOut(Replay):
         self.iteration, self.keys, self.values = iteration, iteration.keys[rows], values.copy()
         self._is_changed = (values != iteration.values[rows]).any(axis=2)
         self.accesses: list[Step] = []
-        self.alarm, self.raised = alarm, set[Alarm]()
+        self.alarm, self.raised = alarm, dict[Alarm, set[Op]]()  # with the writes that raise each
         self._loops_of = _loops_of(flow, iteration.region.pcs)
         self._timeouts = timeouts_of(iteration.region)
         self._verdicts, self._flips = {op.loop.verdict for op in self._timeouts}, ways["flips"].copy()
         for op in self._timeouts:
             is_other = (ways["timeout"] > 0) & (ways["timeout"] != op.pc)
+            if alarm:
+                self.registers[op.hidden[2]][:] = np.where(ways["expires"], AT_ONCE, NEVER)
             self.registers[op.hidden[2]][is_other | (ways["passes_at"] > 0)] = NEVER
-        self._looks = np.zeros(len(rows), np.int64)
+        self._looks, self._flag_looks = np.zeros((2, len(rows)), np.int64)
         # Once a row has left the loop in which its poll failed, a read may find any value.
         self.has_failed, self._has_left = np.zeros((2, len(rows)), bool)
         self.has_failed |= ways["passes_at"] > 0
@@ -65,8 +70,9 @@ class WayOut(Replay):
 
     @property
     def all_exit(self) -> bool:
-        code = self.grid.program.code
-        return all(pc >= 0 and isinstance(code[pc], Exit) for pc in set(self.stops.tolist()))
+        """A row may go on waiting only if it never comes to see the alarm."""
+        stops = self.stops[(self.stops != SPINS) | self._has_left | (not self.alarm)]
+        return all(pc >= 0 and isinstance(self.grid.program.code[pc], Exit) for pc in set(stops.tolist()))
 
     @property
     def only_traps(self) -> bool:
@@ -82,12 +88,17 @@ class WayOut(Replay):
         self._looks[looking] += 1
         self._pass(looking[self._looks[looking] == self.ways["passes_at"][looking]])
         values, found = self.iteration.side_reads.lookup(keys)
+        found &= op in self.iteration.side_reads.ops
+        is_waiting = ~self._has_left[rows]
         if self.alarm:
-            values[keys == self.alarm[0], 0] = self.alarm[1] or 0
+            hears = (keys == self.alarm[0]) & (self.ways["hears"][rows] == op.pc)
+            self._flag_looks[rows[hears]] += 1
+            hears &= self._flag_looks[rows] == self.ways["hears_at"][rows]
+            values[hears, 0], self._has_left[rows[hears]] = self.alarm[1] or 0, True
         polled, columns = matches.any(axis=1), matches.argmax(axis=1)
         values[polled] = self.values[rows, columns][polled]
         self.has_failed[rows] |= polled & self._is_changed[rows, columns]
-        return values, (found | polled) & ~self._has_left[rows]
+        return values, (found | polled) & is_waiting
 
     def _pass(self, rows: Array) -> None:
         ways = self.ways[rows]
@@ -112,7 +123,8 @@ class WayOut(Replay):
             words = op.updated(op.fetch(self.grid, step.locations), op.given(self.registers, step.rows))
         for element in range(op.count):
             keys = keys_of(op, step.locations + element * op.size).tolist()
-            self.raised.update(zip(keys, words[0].tolist() if is_plain else [None] * len(keys), strict=True))
+            for alarm in set(zip(keys, words[0].tolist() if is_plain else [None] * len(keys), strict=True)):
+                self.raised.setdefault(alarm, set()).add(op)
 
     def _step(self, op: Op, rows: Array) -> None:
         loop, entered = self._loops_of.get(op.pc, 0), self._failed_in[rows]

@@ -6,6 +6,7 @@ is also read after the read that passes, or the code after the loop compares the
 
 import functools
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from operator import or_
 
@@ -29,7 +30,22 @@ Ways = tuple[Array, Array]
 
 
 def failures(region: Region, rows: Array, values: Array) -> Ways:
-    return _product(rows, values, [(timeout, 0, False, False) for timeout in _choices(region)])
+    return _product(rows, values, [(timeout, 0, 0, 0, False, False) for timeout in _choices(region)])
+
+
+def aborts(region: Region, rows: Array, values: Array, readers: list[Op]) -> Ways:
+    """Any of the `readers` can be the first to see an abort flag, just as a time-out expires or before.
+
+    In a loop that does not remember, all iterations after the first are alike.
+    """
+    timers = [(0, False), *((timeout, True) for timeout in _choices(region) if timeouts_of(region))]
+    kinds = [
+        (timeout, 0, op.pc, look, expires, False)
+        for op in readers
+        for look in (1, 2)
+        for timeout, expires in timers
+    ]
+    return _product(rows, values, kinds)
 
 
 def late_passes(iteration: Iteration, rows: Array, values: Array) -> Ways:
@@ -50,7 +66,7 @@ def late_passes(iteration: Iteration, rows: Array, values: Array) -> Ways:
         np.arange(len(iteration.lanes)) if any(_runs_before(flow, op) for op in timeouts) else np.unique(rows)
     )
     parts = (
-        _product(chosen, found, [(timeout, look, *rest) for timeout, *rest in kinds])
+        _product(chosen, found, [(timeout, look, 0, 0, *rest) for timeout, *rest in kinds])
         for look, chosen, found in ((1, first, iteration.values[first]), (2, rows, values[at]))
     )
     ways, values = (np.concatenate(part) for part in zip(*parts, strict=True))
@@ -119,7 +135,7 @@ def _choices(region: Region) -> list[int]:
     return [0, *(op.pc for op in timeouts_of(region) if not op.loop.has_one_way_out)]
 
 
-def _product(rows: Array, values: Array, kinds: list[tuple[object, ...]]) -> Ways:
+def _product(rows: Array, values: Array, kinds: Sequence[tuple[object, ...]]) -> Ways:
     ways = np.tile(np.array([(0, *kind) for kind in kinds], WAY), len(rows))
     ways["row"] = rows.repeat(len(kinds))
     return ways, values.repeat(len(kinds), axis=0)

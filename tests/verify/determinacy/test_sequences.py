@@ -27,6 +27,17 @@ CASES = {
         if (b == 0) { SET(f, 1); SET(f, 2); *x = 1; RELEASE(f, 3); return; }
         uint32_t v, seen = 0; do seen |= 1 << (v = ACQUIRE(f)); while (v != 3 && (seen & 6) != 6);
         *out = *x;"""),
+    "four flags that come in one order end it": ("data-race", """
+        if (b == 0) { *x = 1; for (int i = 0; i < 4; i++) RELEASE(f + i, 1); return; }
+        for (uint32_t last = 0, m;; last = m) {
+          m = RELAXED(f) | RELAXED(f + 1) << 1 | RELAXED(f + 2) << 2 | ACQUIRE(f + 3) << 3;
+          if (m == 15 || (last == 1 && m == 3)) break;
+        }
+        *out = *x;"""),
+    "it collects eight flags": ("verified", """
+        if (b == 0) { *x = 1; for (int i = 0; i < 8; i++) RELEASE(f + i, 1); return; }
+        for (uint32_t m = 255; m;) for (int i = 0; i < 8; i++) if (m >> i & 1 && ACQUIRE(f + i)) m ^= 1 << i;
+        *out = *x;"""),
     "progress restarts its time-out": ("verified", RISING + WATCHDOG.format("n = v - last ? 0 : n + 1;", 99)),
     "it counts the changes": ("trap", RISING + WATCHDOG.format("n += v != last;", 1)),
     "a later loop asserts what it found": ("trap", RISING + """

@@ -144,6 +144,10 @@ def test_correct_kernels_that_a_shortcut_can_blame(monkeypatch, seed, pattern):
     assert (kernel.pattern, comparison.compare(kernel).outcome) == (pattern, "verified")
 
 
+def test_a_count_from_an_earlier_wait_expires_at_the_first_try():
+    assert comparison.compare(generate(30325)).outcome in ("verified", "unknown")
+
+
 ARGUED = {
     "slots in a block's range": (Layout(1, lanes=3), f"""{CLEARED}; mov slot, 0;
         beq me, 2, A; atom.relaxed.cta.add slot, s_x[0], 1; A:; barrier.sync 0;

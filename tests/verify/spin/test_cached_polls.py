@@ -59,3 +59,36 @@ def test_a_value_that_is_kept_while_the_word_is_reset():
           *out += x[i]; RELEASE(f + 1, 1); while (!ACQUIRE(f + 2)) {}
         }"""
     check(2, 1, "data-race", body)
+
+
+@pytest.mark.parametrize("access", ["out[i + 1] = x[i + {}];", "x[i + {}] = 2;"])
+@pytest.mark.parametrize(("ahead", "expected"), [("0", "verified"), ("(i == 1)", "data-race")])
+def test_work_between_waits_that_the_first_value_can_all_end(access, ahead, expected):
+    check(2, 1, expected, STREAM.format(3, 0, f"{WAIT} {access.format(ahead)}").replace("*out += x[i];", ""))
+
+
+@pytest.mark.parametrize("access", ["*out = x[{}];", "x[{}] = 2;"])
+@pytest.mark.parametrize(("index", "expected"), [(1, "verified"), (0, "data-race")])
+def test_work_between_a_look_and_its_wait(access, index, expected):
+    body = f"""if (b == 0) {{ *x = 1; RELEASE(f, 1); return; }}
+        uint32_t v = ACQUIRE(f); {access.format(index)} while (!v) v = ACQUIRE(f); out[1] = *x;"""
+    check(2, 1, expected, body)
+
+
+@pytest.mark.parametrize(("ahead", "expected"), [("0", "verified"), ("(i == 1)", "data-race")])
+@pytest.mark.parametrize("unroll", [1, 3])
+def test_loads_between_waits(unroll, ahead, expected):
+    body = f"""if (b == 0) {{ for (uint32_t i = 0; i < 3; i++) {{ x[i] = 1; RELEASE(f, i + 1); }} return; }}
+        uint32_t seen = 0, sum = 0;
+        _Pragma("unroll {unroll}") for (uint32_t i = 0; i < 3; i++) {{ {WAIT} sum += x[i + {ahead}]; }}
+        *out = sum;"""
+    check(2, 1, expected, body)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"), [("", "d = RELAXED(x);", "verified"), ("d = RELAXED(x);", "", "trap")]
+)
+def test_a_strong_read_between_a_look_and_its_wait(before, after, expected):
+    body = f"""if (b == 0) {{ SET(x, 1); RELEASE(f, 1); return; }}
+        uint32_t d, v = ACQUIRE(f); {before} while (!v) v = ACQUIRE(f); {after} if (!d) __trap();"""
+    check(2, 1, expected, body)
