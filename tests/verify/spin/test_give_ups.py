@@ -84,6 +84,6 @@ def test_a_back_off_that_may_level_off(step):
 def test_a_sum_of_polled_values_is_no_timer(step, expected):
     body = f"""if (b == 0) {{ RELEASE(f, 1); RELEASE(f, 2); return; }}
         {ROLLED} for (uint32_t n = 0, v = 0; v != 2;) {{
-          v = ACQUIRE(f); n += {step}; if (n == 999) __trap();
+          v = ACQUIRE(f); n += {step}; if (n == 9) __trap();
         }}"""
     check(2, 1, expected, body)
