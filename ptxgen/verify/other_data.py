@@ -30,8 +30,8 @@ _UNTRIED = (
 )
 _Phase = int | Literal["ascending"] | None
 _PHASES = (None, 0, 1, 2, 3)
-_FIRST_MIXED = 4  # a phase that leaves zeros only in the first buffer
-_FEW, _ALL_BUT_FEW = 5, 6  # phases in which only the first two elements differ from the rest
+# These phases leave zeros only in the first buffer: in half of it, after its first two elements, or in those.
+_FIRST_MIXED, _FEW, _ALL_BUT_FEW = 4, 5, 6
 _MOST_RUNS, _MOST_WORK = 48, 500_000  # the work is in steps, as a search counts them
 _MOST_SCHEDULES = 8
 _Elements = Mapping[Allocation, Array]  # one for each buffer
@@ -160,9 +160,11 @@ def _contents(elements: _Elements, phase: _Phase) -> Iterator[tuple[Allocation, 
         filled = element.repeat(held.size // element.itemsize)
         if phase == "ascending":
             filled = np.arange(len(filled)).astype(filled.dtype)
+        elif number and phase in (_FIRST_MIXED, _FEW, _ALL_BUT_FEW):
+            pass
         elif phase in (_FEW, _ALL_BUT_FEW):
             filled[slice(2, None) if phase == _FEW else slice(2)] = 0
-        elif phase is not None and not (number and phase == _FIRST_MIXED):
+        elif phase is not None:
             is_zero = np.array([(phase + number) % 2], bool)
             while len(is_zero) < len(filled):
                 is_zero = np.concatenate((is_zero, is_zero ^ (phase < 2 or len(is_zero) == 1)))

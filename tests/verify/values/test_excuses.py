@@ -38,7 +38,7 @@ BOTH = "if (!t) *s = 0; __syncthreads(); if (x[t] > 3 && f[t] > 7) *s = 1; {} ou
 DANGLING = """struct F {{ static __device__ __noinline__ uint32_t* at(uint32_t* given, int k) {{
         uint32_t a[4], *p = {}; asm volatile("" : "+l"(p)); p[k] = 1; return p; }} }};
     uint32_t own[4]; F::at(own, *f)[*f] = 2;"""
-FLAG = """if (!t) *s = 0; __syncthreads(); if (x[b * 32 + t] > 5) *s = 1; __syncthreads();
+FLAG = """if (!t) *s = 0; __syncthreads(); if (x[b * 32 + t] {}) *s = 1; __syncthreads();
     if (!t) out[{}] = *s;"""
 EVERY = """if (__syncthreads_and(x[{} * 32 + t])) {{ if (!t) {{ SET(f + b, 1); *out = 1; }} }}
     else if (!t) {{ *out = 0; SET(f + b, 2); }}"""
@@ -70,8 +70,9 @@ CASES = {
     "... with its barriers": (1, 64, "verified", SORT.format("__syncthreads();")),
     "a flag that zeros never raise": (1, 64, "unknown", """
         if (!t) *s = 0; __syncthreads(); if (x[t] > 5) *s = 1; """ + APART + "out[t] = *s;"),
-    "a flag of each block in one word": (2, 32, "data-race", FLAG.format(0)),
-    "... or in a word for each": (2, 32, "verified", FLAG.format("b")),
+    "a flag of each block in one word": (2, 32, "data-race", FLAG.format("> 5", 0)),
+    "... or in a word for each": (2, 32, "verified", FLAG.format("> 5", "b")),
+    "... that tells whether two buffers differ": (2, 32, "data-race", FLAG.format("!= f[b * 32 + t]", 0)),
     "a block's vote on its own data in one word": (2, 32, "data-race", EVERY.format("b")),
     "... or on the same data": (2, 32, "verified", EVERY.format(0)),
     "a histogram of each block in one array": (2, 32, "data-race", HISTOGRAM.format("t")),
