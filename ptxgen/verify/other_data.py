@@ -6,6 +6,7 @@ kernel's own conditions on its input, so the only faults that count are those wh
 """
 
 import functools
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, product
@@ -28,15 +29,15 @@ _UNTRIED = (
     "an undefined value or a race is harmless with the outcome that zeros give this test, and no other "
     "outcome was reached: give the buffers real contents"
 )
-_Phase = int | Literal["ascending"] | None
+# A range names the elements of the first buffer that are set. The other buffers are then set throughout.
+_Phase = int | range | Literal["ascending"] | None
 _PHASES = (None, 0, 1, 2, 3)
-# These phases leave zeros only in the first buffer: in half of it, after its first two elements, or in those.
-_FIRST_MIXED, _FEW, _ALL_BUT_FEW = 4, 5, 6
+_FIRST_MIXED = 4  # a phase that leaves zeros only in the first buffer
 _MOST_RUNS, _MOST_WORK = 48, 500_000  # the work is in steps, as a search counts them
 _MOST_SCHEDULES = 8
 _Elements = Mapping[Allocation, Array]  # one for each buffer
 _Choices = Mapping[Condition, list[_Elements]]
-_Trial = tuple[Condition, _Elements, int | None]
+_Trial = tuple[Condition, _Elements, _Phase]
 
 
 def with_other_data(runner: Runner, verified: Verification, run: Run) -> tuple[Verification, Run]:
@@ -106,10 +107,24 @@ class _Trials:
         """An even mixture gives all blocks the same flag or histogram, so their stores would stay equal."""
         for condition, its in choices.items() if self._excused.stores else ():
             for elements in its:
-                yield from ((condition, elements, phase) for phase in (_FEW, _ALL_BUT_FEW))
+                yield from self._cut_at_first_read(condition, elements)
                 other = self.run(elements, None).excused
                 if other and other.outcome(condition) != self._excused.outcome(condition):
                     break
+
+    def _cut_at_first_read(self, condition: Condition, elements: _Elements) -> Iterator[_Trial]:
+        """Sets the buffer only up to its first element that the test reads, and then only after it."""
+        held, element = next(iter(elements.items()))
+        count = held.size // element.itemsize
+
+        def outcome(end: int) -> bytes | None:
+            other = self.run(elements, range(end)).excused
+            return other.outcome(condition) if other else None
+
+        cuts = [2]
+        if outcome(2) == outcome(0) != outcome(count):
+            cuts.append(bisect_left(range(count), True, 3, key=lambda end: outcome(end) != outcome(0)))
+        yield from ((condition, elements, part) for cut in cuts for part in (range(cut), range(cut, count)))
 
     def has_changed(self, condition: Condition) -> bool:
         outcomes = (other.excused.outcome(condition) for other in self._runs.values() if other.excused)
@@ -120,6 +135,8 @@ class _Trials:
         return self._covered(other) if other.is_witness else []
 
     def run(self, elements: _Elements, phase: _Phase) -> Run:
+        if phase == range(0) and len(elements) == 1:
+            return self._first
         key = phase, frozenset((held, element.tobytes()) for held, element in elements.items())
         if key not in self._runs and len(self._runs) < _MOST_RUNS and self._runner.work < self._most_work:
             contents = {held.location: data for held, data in _contents(elements, phase)}
@@ -160,11 +177,10 @@ def _contents(elements: _Elements, phase: _Phase) -> Iterator[tuple[Allocation, 
         filled = element.repeat(held.size // element.itemsize)
         if phase == "ascending":
             filled = np.arange(len(filled)).astype(filled.dtype)
-        elif number and phase in (_FIRST_MIXED, _FEW, _ALL_BUT_FEW):
-            pass
-        elif phase in (_FEW, _ALL_BUT_FEW):
-            filled[slice(2, None) if phase == _FEW else slice(2)] = 0
-        elif phase is not None:
+        elif isinstance(phase, range):
+            if not number:
+                filled[: phase.start] = filled[phase.stop :] = 0
+        elif phase is not None and not (number and phase == _FIRST_MIXED):
             is_zero = np.array([(phase + number) % 2], bool)
             while len(is_zero) < len(filled):
                 is_zero = np.concatenate((is_zero, is_zero ^ (phase < 2 or len(is_zero) == 1)))
@@ -172,7 +188,7 @@ def _contents(elements: _Elements, phase: _Phase) -> Iterator[tuple[Allocation, 
         yield held, filled.view(np.uint8)
 
 
-def _shown(faults: list[Fault], elements: _Elements, phase: int | None, *, is_sure: bool) -> Verification:
+def _shown(faults: list[Fault], elements: _Elements, phase: _Phase, *, is_sure: bool) -> Verification:
     share = "all" if phase is None else "some"
     data = " and ".join(f"{share} elements of {held.name} are {value[0]}" for held, value in elements.items())
     found = list(dict.fromkeys(fault.diagnostic for fault in faults))
