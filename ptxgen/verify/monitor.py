@@ -136,7 +136,7 @@ class Monitor:
         self._residencies = [Residency(grid) for grid in machine.grids if self._schedule.limits_residency]
         self.judge.start()
         if self.proof:
-            self.proof.start(self.accesses)
+            self.proof.start(self.accesses, self.fences)
 
     def idle(self) -> bool:
         return self.scheduler.release_one() or any(residency.admit() for residency in self._residencies)

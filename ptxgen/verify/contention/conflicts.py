@@ -6,6 +6,7 @@ that only one team can hold; or inside different critical sections of one lock.
 """
 
 from collections import defaultdict
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ptxgen.sim.api import Load, Op
 from ptxgen.verify.contention.contests import Unproved
 from ptxgen.verify.contention.footprints import shared_tickets, without_repeats
 from ptxgen.verify.contention.locks import Locks
+from ptxgen.verify.contention.log import VALUE_BYTES, bytes_at, overlaps
 from ptxgen.verify.contention.pairs import (
     MAX_PAIRS,
     are_coherent,
@@ -37,6 +39,7 @@ class Conflicts:
     def __init__(self, trace: Trace, accesses: Array, locks: Locks) -> None:
         self.grid, self.clocks, self.locks = trace.grid, trace.ordering.clocks, locks
         self.accesses = without_repeats(accesses, *_TELLING)
+        self._log = trace.log
         self._sections = locks.held_by(self.accesses)
         self.flows: dict[Op, set[Op]] = defaultdict(set)
         self.varies: set[Op] = set()
@@ -100,7 +103,28 @@ class Conflicts:
         """They can come in either order."""
         self._note_flows(writes, others)
         self.varies |= self._ops(others[others["reads"] & (others["team"] < 0)])
-        self.unordered |= self._ops(writes[others["writes"] & (writes["team"] < 0)])
+        writes = writes[others["writes"] & (writes["team"] < 0)]
+        if len(writes):
+            self.unordered |= self._ops(writes[~np.isin(writes["location"], self._flags)])
+
+    @cached_property
+    def _flags(self) -> list[int]:
+        """The words that contests only read, and that the run's stores all set to one value."""
+        possible = self.accesses[self.accesses["team"] >= 0]
+        cells = np.setdiff1d(possible["location"], possible["location"][possible["writes"]])
+        writes = self._log.accesses(
+            lambda e: e.batch.kind.writes and overlaps(cells, e.batch.locations, e.batch.length)
+        )
+        is_plain = ~writes["reads"] & (writes["thread"] >= 0) & (writes["length"] <= VALUE_BYTES)
+        flags = []
+        for cell in np.intersect1d(cells, writes["location"][is_plain]).tolist():
+            at = (writes["location"] <= cell) & (cell < writes["location"] + writes["length"])
+            stores = writes[at]  # each has the value that the one before it left
+            last = bytes_at(self.grid, np.array([cell]), int(stores["length"][0]))
+            is_alike = is_plain[at] & (stores["location"] == cell) & (stores["length"] == stores["length"][0])
+            if is_alike.all() and np.diff(stores["time"]).all() and (stores["value"][1:] == last).all():
+                flags.append(cell)
+        return flags
 
     def _check_pairs(self, left: Array, right: Array) -> None:
         for part in in_parts(np.arange(len(left))):

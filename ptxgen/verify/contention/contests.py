@@ -64,6 +64,18 @@ class Contest:
         return any(isinstance(op, AnyBarrier) for op in self.ops)
 
     @cached_property
+    def always_meets(self) -> bool:
+        """Whether it has a barrier of the block that no answer skips."""
+        return any(isinstance(op, Barrier) and op.pc not in self.arms for op in self.ops)
+
+    @cached_property
+    def repeats(self) -> set[int]:
+        """The reads that a thread can make again without leaving. Only those can wait."""
+        onward, inside = self.flow.successors, self.pcs.__contains__
+        reads = (op.pc for op in self.ops if isinstance(op, Load | Atomic))
+        return {pc for pc in reads if pc in graph.reachable(onward, onward[pc], inside)}
+
+    @cached_property
     def draws(self) -> set[int]:
         return {pc for pc in self.sources if is_draw(self.flow.code[pc])}
 

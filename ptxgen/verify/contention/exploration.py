@@ -138,6 +138,7 @@ class Exploration:
             if batch.is_sure:
                 is_last = (options["high"] == batch.total) & (options["high"] > firsts)
                 options["gains"][is_last], options["marker"][is_last] = batch.gains, batch.marker[0]
+                self.stepper.ended[number] = batch
             parts.append((fresh[at[owners]], options))
         owners, options = map(np.concatenate, zip(*parts, strict=True))
         forks, rows = _forked(worlds, rows, owners)
@@ -198,7 +199,7 @@ class Exploration:
             )
         elif forks.width == 1:
             state["last_at"], state["last_value"] = locations[owners] + 1, values
-        self.waits |= bool(options["is_stale"].any())
+        self.waits |= op.pc in self.contest.repeats and bool(options["is_stale"].any())
         wins = self.stepper.answer(forks, op, rows, locations[owners], options) & (options["won"] != 0)
         state["won"][wins] = state["cause"][wins] = options["won"][wins]
         return forks

@@ -11,7 +11,7 @@ from collections import defaultdict
 import numpy as np
 
 from ptxgen.backend import Array
-from ptxgen.sim.api import Load, Op
+from ptxgen.sim.api import Barrier, Load, Op
 from ptxgen.sim.events import Scope
 from ptxgen.verify.contention.contests import Unproved
 from ptxgen.verify.contention.footprints import Footprint
@@ -46,6 +46,7 @@ class LastArrivers:
         self.threads: dict[tuple[int, int], int] = {}  # the same, by counter and round
         self._drawn: dict[int, list[int]] = defaultdict(list)
         self._left = {location: list(counts) for location, counts in rounds.items()}
+        self._steps = [np.zeros(1, np.int64)]  # stamps of all that threads do, but for barriers
         self._actors = np.zeros(trace.grid.size, np.int64)
         self._visits = {pc: visits for visits in trace.visits for pc in visits.contest.pcs}
         self._skipped = {
@@ -147,6 +148,8 @@ class LastArrivers:
                 self.trace.forgets += [visits] if visits and visits not in self.trace.forgets else []
 
     def _step(self, op: Op, lanes: Array) -> None:
+        if not (op.thread_local or isinstance(op, Barrier)):
+            self._steps.append(stamp(lanes, self.ordering.now + 1))
         if op.pc not in self._visits:
             self._actors[lanes] = 0
         elif not op.thread_local and len(holders := lanes[self._actors[lanes] != 0]):
@@ -155,13 +158,18 @@ class LastArrivers:
                 clocks[holders] = self.ordering.clocks.join(clocks[holders], now)
 
     def _check_released(self, batch: TicketBatch, visits: Array) -> None:
-        """A holder passes on its own past too. So each thread's draw must have released all of that."""
+        """A holder passes on its own past too. So each thread's draw must have released all of that.
+
+        A barrier between a fence and the draw adds nothing that matters, if no thread did more in between.
+        """
         clocks, gains = self.ordering.clocks, _widest_gain(batch)
-        rows, everything = batch.rows, np.broadcast_to(gains, len(batch.rows))
-        is_whole = (
-            clocks.covers(everything, rows["view"], 0 * everything).all()
-            and clocks.knows(gains, visits["accessed"]).all()
-        )
+        _, unreleased = clocks.ahead(clocks.gather(batch.rows["view"]), gains)
+        unreleased = unreleased[~np.isin(actor_of(unreleased), self.ordering.barrier_actors)]
+        self._steps = [steps := np.sort(np.concatenate(self._steps), kind="stable")]
+        latest = steps[steps.searchsorted(unreleased, "right") - 1]
+        is_whole = (actor_of(latest) == actor_of(unreleased)).all() and clocks.knows(
+            gains, np.append(latest, visits["accessed"])
+        ).all()
         if not is_whole:
             raise Unproved("this does not release all that came before it", batch.op)
 

@@ -6,6 +6,9 @@ again. And each section acquires from its take before it releases with its unloc
 along any chain of them. An access is *inside* a section if it follows that acquire and precedes that release.
 
 The run itself takes no order from a lock. A taker acquires only a `marker`, which shows where the acquire is.
+
+A `fence.sc` that a take happens before, in any thread, follows those that happen before the earlier unlocks.
+So it serves as the acquire, provided that such fences account for all that each unlock of that lock releases.
 """
 
 import graphlib
@@ -15,7 +18,7 @@ import numpy as np
 
 from ptxgen.arrays import groups
 from ptxgen.backend import Array
-from ptxgen.sim.api import Atomic, Barrier, ClusterArrive, Collective, Load, Op, Store
+from ptxgen.sim.api import Atomic, Barrier, ClusterArrive, Collective, Fence, Load, Op, Store
 from ptxgen.sim.events import Scope
 from ptxgen.sizes import WARP
 from ptxgen.verify.contention.contests import Contest, Unproved
@@ -28,6 +31,7 @@ from ptxgen.verify.order.vector_clocks import actor_of, stamp
 from ptxgen.verify.order.write_history import EXECUTED
 
 _MAX_NESTING = 2
+_FENCED, _ACQUIRED = 1, 2  # the times of a marker, so that the second implies the first
 # `take` and `unlock` are rows of the history. `released` is what the next taker can acquire.
 _SECTION = np.dtype(
     [(name, np.int64) for name in ("lock", "cluster", "marker", "released", "take", "unlock")]
@@ -54,6 +58,12 @@ class Locks:
         self._markers: dict[int, int] = {}
         self._sections = np.zeros(0, _SECTION)
         self._meetings = np.zeros((3, self.grid.size), np.int64)  # of each thread's warp, block and cluster
+        # The latest take in each warp and in each block: its stamp, its marker and its lock's reach.
+        self._latest = {
+            width: np.zeros((3, self.grid.size // width), np.int64)
+            for width in (WARP, self.grid.shape.stride)
+        }
+        self._is_fenced = False  # whether a thread has fenced after another one's take
         self._reaches: dict[int, Scope] = {}
         trace.history.lucky_reads |= self.ops
         trace.on_step.append(self._step)
@@ -72,6 +82,7 @@ class Locks:
         if found:
             self._check_progress()
             self._check_hidden_waits()
+            self._accept_fences()
 
     def mark(self, accesses: Array) -> None:
         """Give the accesses that take or free a lock its number, as their `counter`."""
@@ -109,21 +120,42 @@ class Locks:
     def _step(self, op: Op, lanes: Array) -> None:
         if visits := self._visits.get(op.pc):
             visits.enter(op.pc, lanes)
+        elif self._visits and isinstance(op, Fence):
+            if op.event.is_sequential and not (op.event.for_shared or self.trace.varying[op.pc]):
+                self._fence(op, lanes)
         elif self._visits:
             is_whole = isinstance(op, Barrier) and op.count is None
             if any(levels := (isinstance(op, Collective), is_whole, isinstance(op, ClusterArrive))):
                 self._meetings[levels.index(True), lanes] += 1
 
+    def _fence(self, op: Fence, lanes: Array) -> None:
+        ordering = self.ordering
+        for width, latest in self._latest.items():
+            takes, markers, reach = latest[:, lanes // width]
+            is_told = (takes != 0) & (reach <= op.scope) & ordering.sees(lanes, takes)
+            if len(told := lanes[is_told]):
+                ordering.happened[told] = ordering.clocks.join(ordering.happened[told], markers[is_told])
+                self._is_fenced |= bool((told != actor_of(takes[is_told])).any())
+
+    def _accept_fences(self) -> None:
+        for lock, at in groups(self._sections["lock"]) if self._is_fenced else ():
+            sections = self._sections[at]
+            fenced = self.trace.fences.before(self.words[lock].reach, list(sections["unlock"][:, None]))
+            if self.ordering.clocks.covers(fenced, sections["released"], sections["marker"]).all():
+                self._sections["marker"][at] = stamp(actor_of(sections["marker"]), _FENCED)
+
     def _written(self, op: Op, numbers: Array) -> None:
         if visits := self._visits.get(op.pc):
             rows, clocks = self.history.rows, self.ordering.clocks
             takes = numbers[(rows["value"][numbers] != rows["value"][rows["previous"][numbers]]).any(axis=1)]
-            threads, markers = actor_of(rows["stamp"][takes]), stamp(clocks.new_actors(len(takes)), 1)
+            threads, markers = actor_of(rows["stamp"][takes]), stamp(clocks.new_actors(len(takes)), _ACQUIRED)
             self._markers.update(zip(takes.tolist(), markers.tolist(), strict=True))
             reach = np.array([self._reach(location, op) for location in rows["location"][takes].tolist()])
             self.ordering.acquire(
                 threads, np.array([markers * (reach == level) for level in LEVELS]), acquire_scope(op)
             )
+            for width, latest in self._latest.items():
+                latest[:, threads // width] = rows["stamp"][takes], stamp(actor_of(markers), _FENCED), reach
             visits.leave(threads)
 
     def _reach(self, location: int, take: Op) -> Scope:

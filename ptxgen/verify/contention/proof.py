@@ -35,6 +35,7 @@ from ptxgen.verify.determinacy.taint import Taint
 from ptxgen.verify.memory.accesses import Accesses
 from ptxgen.verify.memory.pending import Batch
 from ptxgen.verify.order.access_kinds import Kind
+from ptxgen.verify.order.sc_fences import SequentialFences
 from ptxgen.verify.report.findings import Dependences, ScheduleDependence
 
 _ORDER_MATTERS = "what these writes leave in memory depends on the order of the contenders"
@@ -49,7 +50,7 @@ class Proof:
         self.is_complete = self.waits = False
         self.footprints: list[Footprint] = []
 
-    def start(self, accesses: Accesses) -> None:
+    def start(self, accesses: Accesses, fences: SequentialFences) -> None:
         self.plan, self.is_complete = self._given, False
         self.races, self.undefined, machine = (
             accesses.races,
@@ -64,7 +65,7 @@ class Proof:
             raise Unproved("whether this draws a ticket depends on another ticket", flow.code[pc])
         for contest in self.contests:
             check_barriers(contest)
-        self.trace = Trace(self.races, self.contests)
+        self.trace = Trace(self.races, fences, self.contests)
         accesses.argued = {op for op in flow.code if self.trace.varying[op.pc]}
         self.locks = Locks(self.trace, [gate(flow, reads) for reads in self.plan.gates])
         self.roles = (

@@ -108,4 +108,6 @@ class SkippedWait:
         released = rows["own"][number, :EXECUTED, None] * (np.arange(EXECUTED) == level)[:, None]
         self.ordering.acquire(holder, released, Scope.GPU if self._acquires else Scope.WEAK)
         self.ordering.wait_for(holder, rows["own"][[number], EXECUTED])
+        # For the order of `fence.sc`, it has read its own signal.
+        self.trace.history.reads_from.append(np.array([[rows["stamp"][number]], [number]]))
         self._given[int(rows["stamp"][self._draws[holder][0]])], self._signals[holder] = (number, level), 0

@@ -30,7 +30,7 @@ from ptxgen.verify.contention.log import ACCESS, VALUE_BYTES, joined
 from ptxgen.verify.contention.readable import OPTION, Readable
 from ptxgen.verify.contention.slices import Slice
 from ptxgen.verify.contention.teams import NotAlike, Sharing, Teams
-from ptxgen.verify.contention.tickets import acquire_scope
+from ptxgen.verify.contention.tickets import TicketBatch, acquire_scope
 from ptxgen.verify.contention.trace import MAX_ACCESSES, TOO_LARGE
 from ptxgen.verify.contention.worlds import DONE, Worlds
 
@@ -73,6 +73,7 @@ class Stepper:
         self.reads_after: set[tuple[int, int]] = set()  # a class, and how many writes it made before a read
         self.reads_shared = False  # besides what its own teams relay
         self.reads_old = False  # whether such a read can find what an earlier team of its block left
+        self.ended: dict[int, TicketBatch] = {}  # the batches whose last ticket a world has drawn
         self._relays = {pc: n * teams.span for n, pc in enumerate(sorted(self.contest.relays))}
         self._remote = RemoteUses(teams) if self.grid.shape.cluster_size > 1 else None
         self.exits = Exits(teams, needs, self._remote, takes_lock=self.takes_lock)
@@ -184,6 +185,8 @@ class Stepper:
             worlds.written.update(op.writes)
         elif isinstance(op, Fence):
             worlds.fence(op, rows)
+            if op.event.is_sequential:
+                self._follow_draws(worlds, op, rows)
         elif isinstance(op, Atomic) and (op.pc in self.needs.answered or op.pc in self.contest.draws):
             return rows[:0]
         elif isinstance(op, Load) and is_exact:
@@ -201,6 +204,15 @@ class Stepper:
         else:
             raise Unproved("this steers a thread, and cannot be tried in other schedules", op)
         return rows
+
+    def _follow_draws(self, worlds: Worlds, op: Fence, rows: Array) -> None:
+        """Any lane that knows of its team's last ticket gains from the order of `fence.sc`."""
+        team = Scope.CLUSTER if self.teams.span > 1 else Scope.CTA
+        for number, at in groups(worlds.worlds["batch"][rows // worlds.width]):
+            if batch := self.ended.get(number):
+                told = rows[at][worlds.clocks.knows(worlds.lanes["view"][rows[at]], batch.marker)]
+                gain = batch.fenced(self.teams.visits.trace.fences, op.scope, team)
+                worlds.acquire(told, gain.repeat(len(told))[:, None], Scope.CTA)
 
     def _load(self, worlds: Worlds, op: Load, rows: Array) -> Array:
         locations = self.locate(worlds, op, rows)

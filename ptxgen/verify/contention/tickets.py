@@ -19,6 +19,7 @@ from ptxgen.sim.events import Scope
 from ptxgen.verify.contention.contests import Unproved
 from ptxgen.verify.contention.trace import Visits
 from ptxgen.verify.order.happens_before import LEVELS
+from ptxgen.verify.order.sc_fences import SequentialFences
 from ptxgen.verify.order.vector_clocks import TIME, actor_of, stamp
 from ptxgen.verify.order.write_history import EXECUTED, History
 
@@ -43,8 +44,24 @@ class TicketBatch:
         self.unit = int(amounts[0] if self.is_uniform else np.gcd.reduce(amounts) * np.sign(amounts.sum()))
         self.total = max(int(self.weights(other, amounts).sum()) for other in ops)
         self.marker = stamp(history.clocks.new_actors(1), 1)  # known to whoever follows the last draw
-        self.holders = self.rows[(amounts != 0) | self.is_uniform]
+        self._holding = numbers[(amounts != 0) | self.is_uniform]
+        self.holders = history.rows[self._holding]
         self.gains = released_by_all(history, self.holders)
+        self._fenced: dict[Scope, Array] = {}
+
+    def fenced(self, fences: SequentialFences, scope: Scope, least: Scope) -> Array:
+        """What a `fence.sc` gains if the last draw happens before it, in a thread within `least` of that.
+
+        It follows each `fence.sc` that happens before a holder's draw. Otherwise the last draw would happen
+        before that one, and so could not be the last.
+        """
+        spread = int(self.history.ordering.distance(self.threads, self.threads[:1]).max())
+        level = Scope(max(spread, least))
+        if level > min(scope, self.rows["scope"].min()):
+            return np.zeros(1, np.int64)
+        if level not in self._fenced:
+            self._fenced[level] = fences.before(level, [self._holding])
+        return self._fenced[level]
 
     def weights(self, op: Op, amounts: Array) -> Array:
         """How many tickets each draw takes."""

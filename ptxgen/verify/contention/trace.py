@@ -16,6 +16,7 @@ from ptxgen.verify.contention.log import Log
 from ptxgen.verify.contention.unread import UnreadResults
 from ptxgen.verify.memory.pending import Batch
 from ptxgen.verify.memory.races import Races
+from ptxgen.verify.order.sc_fences import SequentialFences
 from ptxgen.verify.order.vector_clocks import TIME, stamp
 from ptxgen.verify.values.tracker import Meeting, Tracker
 
@@ -88,8 +89,8 @@ class Trace(Tracker):
     step.
     """
 
-    def __init__(self, races: Races, contests: list[Contest]) -> None:
-        self.history, self.ordering = races.history, races.ordering
+    def __init__(self, races: Races, fences: SequentialFences, contests: list[Contest]) -> None:
+        self.history, self.ordering, self.fences = races.history, races.ordering, fences
         self.grid = JointGrid(self.ordering.machine)
         self.log, code = Log(self.grid, self.ordering), self.grid.program.code
         self.last_access = np.zeros(self.grid.size, np.int64)
@@ -145,6 +146,9 @@ class Trace(Tracker):
             if visits is not inside and len(left := visits.leave(lanes)) and visits in self.forgets:
                 for clocks, saved in zip(self._clocks(), self._saved, strict=True):
                     clocks[..., left] = saved[..., left]
+                if visits.contest.always_meets:  # whichever barrier was its last, that is over
+                    o = self.ordering
+                    o.executed[left] = o.clocks.join(o.executed[left], o.last_barrier[left])
         self._is_inside[lanes] = inside is not None
         if inside and len(entered := inside.enter(op.pc, lanes)):
             for clocks, saved in zip(self._clocks(), self._saved, strict=True):

@@ -41,6 +41,10 @@ class Ordering:
         self.unacquired = np.zeros((len(LEVELS), threads), np.int64)  # what a later fence acquires
         self.domains = np.concatenate([_domains(grid) for grid in machine.grids], axis=1)
         self.owners: dict[int, int] = {}  # the thread of each actor that is one thread's copies
+        self.barrier_actors: list[
+            int
+        ] = []  # their stamps tell only that a phase of a named barrier has ended
+        self.last_barrier = np.zeros(threads, np.int64)  # that stamp, of the last one that each has waited at
         self.now, self.events = 0, EventLog()
 
     def tick(self, op: Op, threads: Array, *, of_threads: bool = True) -> Array:

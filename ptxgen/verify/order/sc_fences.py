@@ -41,6 +41,14 @@ class SequentialFences:
             self._first_thread = int(threads[0])
         self.in_several_threads |= bool((threads != self._first_thread).any())
 
+    def before(self, level: Scope, writes: list[Array]) -> Array:
+        """For each list of rows, what a fence gains if it follows a read of them all, or of later writes.
+
+        That holds for any fence of this scope or wider, in a thread that is that near to the first writer.
+        """
+        writers = actor_of(self.history.rows["stamp"][[rows[0] for rows in writes]])
+        return self._before(level, writers, writes, level)
+
     def _take_turns(self, scope: Scope, stamps: Array) -> None:
         stamps = stamps[self.ordering.domains[scope - 1, actor_of(stamps)].argsort(kind="stable")]
         threads = actor_of(stamps)
@@ -89,24 +97,27 @@ class SequentialFences:
                 row = previous.item(row) * atomic.item(row)
         return np.fromiter(found, np.int64)
 
-    def _before(self, scope: Scope, threads: Array, writes: list[Array]) -> Array:
-        """For each thread, a clock of the fences in its scope that happen before one of its `writes`."""
+    def _before(self, scope: Scope, threads: Array, writes: list[Array], least: int = 0) -> Array:
+        """For each thread, a clock of the fences in its scope that happen before one of its `writes`.
+
+        Their own scope must hold the thread, and be no narrower than `least`.
+        """
         owners = np.arange(len(writes)).repeat(list(map(len, writes)))
         rows = self.history.rows[np.concatenate(writes)]
         stamps = rows["stamp"] * (rows["spread"] == 0)  # a shared row has no one writer
         # A writer's own last fence mostly follows all the others but those of its block.
-        own = self._last_fences(scope, threads, owners, stamps)
+        own = self._last_fences(scope, least, threads, owners, stamps)
         views = self._gather(len(threads), owners, rows["view"], stamps)
-        return self.clocks.join(own, self._last_fences(scope, threads, *self.clocks.ahead(views, own)))
+        return self.clocks.join(own, self._last_fences(scope, least, threads, *self.clocks.ahead(views, own)))
 
-    def _last_fences(self, scope: Scope, threads: Array, owners: Array, events: Array) -> Array:
+    def _last_fences(self, scope: Scope, least: int, threads: Array, owners: Array, events: Array) -> Array:
         """For each thread, a clock of the last fence in its scope up to each event that it owns."""
         is_thread = actor_of(events) < self.ordering.threads
         owners, events = owners[is_thread], events[is_thread]
         stamps, views = np.zeros((2, len(events)), np.int64)
         for distance, at in groups(self.ordering.distance(threads[owners], actor_of(events))):
             if distance <= scope:
-                stamps[at], views[at] = self._log.preceding(events[at], distance)
+                stamps[at], views[at] = self._log.preceding(events[at], max(distance, least))
         return self._gather(len(threads), owners, views, stamps)
 
     def _gather(self, count: int, owners: Array, views: Array, stamps: Array) -> Array:

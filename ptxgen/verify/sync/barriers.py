@@ -34,6 +34,7 @@ class _Named:
 
     def __init__(self, ordering: Ordering, grid: Grid) -> None:
         self.actors = ordering.clocks.new_actors(grid.shape.blocks)
+        ordering.barrier_actors += self.actors.tolist()
         self.ends, self.executed, self.happened = np.zeros((3, grid.shape.blocks), np.int64)
         self.open, self.last = np.zeros((2, grid.shape.blocks, grid.shape.stride), np.int64)
 
@@ -122,6 +123,7 @@ class Barriers:
         # The waiters have arrived too, so the barrier knows all that they did.
         ordering.executed[threads] = named.executed[owners]
         ordering.happened[threads] = (named.executed if alike else named.happened)[owners]
+        ordering.last_barrier[threads] = named.ends[owners]
         ordering.share_flushed(threads, run_numbers(owners)[1])
         named.last[blocks] = named.open[blocks]
         named.open[blocks] = named.executed[blocks] = named.happened[blocks] = 0

@@ -3,6 +3,7 @@
 import random
 
 from tests.verify.random import clusters, contention, handoffs, long_contests, pipelines, unstructured, warps
+from tests.verify.random.block_fences import block_fences
 from tests.verify.random.builder import Builder
 from tests.verify.random.kernel import Kernel, Layout
 from tests.verify.random.mutations import ANY, SMALL, mutated, with_lines
@@ -91,8 +92,10 @@ SPECIALISED = (
 
 def generate(seed):
     rng = random.Random(seed)
+    if seed > 200 and seed % 25 == 0:  # a further entry in a table would change the kernel of every seed
+        return _specialised(rng, [(block_fences, (Layout(2, lanes=2), Layout(2, warps=2)))])
     if seed % 3 == 0:
-        return _specialised(rng)
+        return _specialised(rng, SPECIALISED)
     builder = Builder(rng, rng.choice(LAYOUTS))
     protocols = rng.choices(PROTOCOLS, k=2 if builder.threads == 2 and rng.random() < 0.25 else 1)
     for protocol in protocols:
@@ -101,8 +104,8 @@ def generate(seed):
     return mutated(rng, _with_setup(builder, _kernel(pattern, builder), "barrier.sync 0"), SMALL)
 
 
-def _specialised(rng):
-    protocol, layouts = rng.choice(SPECIALISED)
+def _specialised(rng, choices):
+    protocol, layouts = rng.choice(choices)
     protocol(builder := Builder(rng, rng.choice(layouts)))
     barrier = "barrier.sync 0"
     if builder.layout.cluster > 1:
