@@ -64,10 +64,8 @@ class Loaded:
 
 
 @functools.lru_cache(maxsize=64)
-def _decoded(
-    ptx: str, path: str, has_source: bool, entry: str, whole_vectors: bool, has_peers: bool
-) -> Program:
-    program = link(only_kernel(ptx, entry), path, entry, has_source=has_source, whole_vectors=whole_vectors)
+def _decoded(ptx: str, path: str, source: str, entry: str, whole_vectors: bool, has_peers: bool) -> Program:
+    program = link(only_kernel(ptx, entry), path, entry, source=source, whole_vectors=whole_vectors)
     for op in program.code if has_peers else ():
         if op.scope == Scope.GPU and not _SYSTEM_WIDE.search(op.text):
             op.scope = Scope.DEVICE
@@ -77,7 +75,7 @@ def _decoded(
 
 def decoded(binary: Binary, entry: str, *, whole_vectors: bool = False, has_peers: bool = False) -> Program:
     """`has_peers` is for a launch beside those of other devices."""
-    return _decoded(binary.ptx, binary.name, bool(binary.source), entry, whole_vectors, has_peers)
+    return _decoded(binary.ptx, binary.name, binary.source, entry, whole_vectors, has_peers)
 
 
 def with_whole_vectors(loaded: Loaded) -> Loaded:

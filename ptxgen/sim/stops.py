@@ -13,7 +13,8 @@ class Place:
     """Where an instruction comes from, and the calls that lead there, innermost first.
 
     `ptx` is its line in the user's own PTX file, if that has line information. `in_toolkit` says that the
-    instruction is in a header of CUDA's, which `span` calls.
+    instruction is in a header of CUDA's, which `span` calls. `is_loop` says that `span` is a line of
+    the main source file that has a loop, and calls nothing.
     """
 
     CALLED: ClassVar[str] = "called from here"
@@ -23,6 +24,7 @@ class Place:
     callers: tuple[Span, ...] = ()
     ptx: Span | None = field(default=None, compare=False)
     in_toolkit: bool = field(default=False, compare=False)
+    is_loop: bool = field(default=False, compare=False)
 
     def calls(self) -> list[Note]:
         compiled = [Note(self.IN_PTX, self.ptx)] if self.ptx else []

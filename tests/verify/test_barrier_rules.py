@@ -259,6 +259,14 @@ ASSUMED = {
         "bar",
         "barrier",
     ),
+    "two arrivals of one warp": (
+        1,
+        64,
+        "arrives twice",
+        'if (t < 32) PTX("bar.arrive 1, 64;" ::); if (t / 32 == $) PTX("bar.sync 1, 64;" ::);',
+        "0",
+        "1",
+    ),
     "narrow wait": (
         2,
         1,

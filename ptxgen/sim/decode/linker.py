@@ -49,13 +49,13 @@ class _Frame:
     callers: tuple[Span, ...] = ()
 
 
-def link(ptx: str, path: str, entry: str, *, has_source: bool, whole_vectors: bool = False) -> Program:
+def link(ptx: str, path: str, entry: str, *, source: str = "", whole_vectors: bool = False) -> Program:
     """With `whole_vectors`, a strong vector of at most 8 bytes is loaded or stored as one scalar."""
-    return _Linker(ptx, path, entry, has_source, whole_vectors).program
+    return _Linker(ptx, path, entry, source, whole_vectors).program
 
 
 class _Linker:
-    def __init__(self, ptx: str, path: str, entry: str, has_source: bool, whole_vectors: bool) -> None:
+    def __init__(self, ptx: str, path: str, entry: str, source: str, whole_vectors: bool) -> None:
         module = _parsed(ptx)
         self.functions = {function.name: function for function in module.functions if function.body}
         kernels = [name for name, function in self.functions.items() if function.is_entry]
@@ -68,7 +68,7 @@ class _Linker:
                 n for n in directive.arguments if isinstance(n, int)
             )
         self.layout = Layout(module, self.program, whole_vectors=whole_vectors)
-        self.places = Places(module, ptx, path, has_source=has_source)
+        self.places = Places(module, ptx, path, source)
         self.chain: tuple[Span, ...] = ()
         self.jumps: list[tuple[Branch, Sequence[Target]]] = []
         parameters = map(self.layout.parameter, kernel.parameters)

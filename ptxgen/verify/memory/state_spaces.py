@@ -41,11 +41,14 @@ class StateSpaces:
             yield ~spaces.is_local(locations), "which is for local memory"
         elif space == "const":
             yield ~self._is_constant(locations), "which is for constant memory"
-        elif space == "generic" and isinstance(op, Access) and op.scope:
-            if spaces.local.size and ".volatile" not in op.text:
+        elif space == "generic" and isinstance(op, Access):
+            if op.scope and spaces.local.size and ".volatile" not in op.text:
                 yield spaces.is_local(locations), "which is for global and shared memory"
-            if isinstance(op, Atomic) and op.count > 1:
-                yield spaces.owners(locations) >= 0, "which is for global memory"
+            if (isinstance(op, Atomic) and op.count > 1) or op.bytes > 16 or ".mmio" in op.text:
+                yield (
+                    (spaces.owners(locations) >= 0) | spaces.is_local(locations),
+                    "which is for global memory",
+                )
 
     def _has_ended(self, op: Op, locations: Array) -> Array:
         """Each call has its own copy of the function, and of its variables."""

@@ -22,6 +22,7 @@ from ptxgen.verify.sync.phases import Phases
 
 _SHUFFLED_ARRIVAL = "a shuffle of the result of `atom.or.acq_rel` orders its warp, as in cooperative groups"
 _SAME_COUNT = "a `setmaxnreg` that repeats the last count needs no barrier before it"
+_ARRIVES_TWICE = "a warp that arrives twice in one use of a named barrier counts twice"
 _CLUSTER = range(Scope.CLUSTER, Scope.CLUSTER + 1)
 
 
@@ -55,6 +56,12 @@ class Barriers:
             self._named[grid, barrier.id] = _Named(ordering, grid)
         named = self._named[grid, barrier.id]
         self._check_in_turn(grid, op, lanes, barrier.id)
+        if len(again := lanes[named.open.reshape(-1)[lanes] != 0]) and not grid.machine.assume(
+            _ARRIVES_TWICE
+        ):
+            action = f"arrives at barrier {barrier.id} again before that has completed"
+            help = "wait for the other warps in between, or give the second arrival another barrier"
+            raise grid.fault("invalid-barrier", action, op, again, help)
         if aligned and (grid.living[blocks] < grid.shape.threads).any():
             self.check_bypassed(grid, op, lanes[grid.living[lanes // grid.shape.stride] < grid.shape.threads])
         stamps = named.open.reshape(-1)[lanes] = ordering.tick(op, grid.first + lanes)

@@ -33,13 +33,17 @@ def _user_pointers(flow: Flow) -> set[int]:
 
 
 def is_library_code(flow: Flow, ops: Sequence[Op]) -> bool:
-    """Whether these arms of a branch are. The library has no lines of its own, so all have the call's."""
+    """Whether these arms of a branch are. The library has no lines of its own, so all have the call's.
+
+    So do those of a user's loop on one line, which need not end.
+    """
     acting = [op for op in ops if not op.thread_local or isinstance(op, Exit)]
     tables = table_loads(flow).intersection(acting)
     if not all(op in tables or _is_scratch(flow, op) for op in acting):
         return False
     places = {op.place.span for op in ops if op.reads and op.text[:3] != "mov"}
-    return len(places) == 1 and bool(tables or all(op.text[2:8] == ".param" for op in acting))
+    is_call = all(op.text[2:8] == ".param" for op in acting) and not any(op.place.is_loop for op in ops)
+    return len(places) == 1 and bool(tables or is_call)
 
 
 def _is_scratch(flow: Flow, op: Op) -> bool:

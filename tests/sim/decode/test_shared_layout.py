@@ -31,6 +31,6 @@ def test_shared_variables_are_packed_as_ptxas_packs_them(seed, tmp_path):
     (tmp_path / "k.ptx").write_text(ptx)
     command = [find("ptxas"), "-v", "-arch=sm_80", "k.ptx"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
-    shared = link(ptx, "k.ptx", "k", has_source=False).shared
+    shared = link(ptx, "k.ptx", "k").shared
     end = shared[-1].offset + shared[-1].size - 1024 * len(shared)
     assert end == int(re.search(r"(\d+) bytes smem", log)[1])

@@ -16,6 +16,7 @@ CASES = {
     "ld.local": (LOAD.format("local", "{}"), "out", "__cvta_generic_to_local(a)"),
     "ld.const": (LOAD.format("const", "{}"), "out", "__cvta_generic_to_constant(table)"),
     "an acquire of a local": (OPAQUE + ACQUIRE, "a", "s"),
+    "mmio": (OPAQUE + LOAD.format("mmio.relaxed.sys", "p"), "s", "out"),
     "a vector atomic": (OPAQUE + PAIR.replace("{1, 1}", "()"), "s", "(out + 2)"),
 }
 
@@ -30,6 +31,15 @@ def test_the_memory_must_suit_the_instruction(verify_text, name):
     body, wrong, right = CASES[name]
     assert rules(verify_text, body.format(wrong)) == ["out-of-bounds"]
     assert rules(verify_text, body.format(right)) == "verified"
+
+
+@pytest.mark.parametrize(("pointer", "expected"), [("s", "fault"), ("a", "fault"), ("out", "verified")])
+def test_256_bits_are_for_global_memory(verify_text, pointer, expected):
+    text = """__global__ void k(int* out) { __shared__ alignas(32) int s[8]; alignas(32) int a[8];
+        asm volatile("st.v4.u64 [%0], {%1, %1, %1, %1};" :: "l"($), "l"(0ull) : "memory"); }"""
+    found = verify_text(text.replace("$", pointer), "buffer:64", block=1, arch="sm_100")
+    assert found.verdict == expected
+    assert all("for global memory" in finding.message for finding in found.diagnostics)
 
 
 def test_constants_are_packed_as_ptxas_packs_them(verify_text):

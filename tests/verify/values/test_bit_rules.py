@@ -21,7 +21,7 @@ LANES = 4000
 @pytest.mark.parametrize("statement", [part.strip() for part in STATEMENTS.split(";")])
 def test_the_rule_is_sound(statement):
     ptx = f".version 8.0 .target sm_90 .entry k() {{ .reg .b32 a, b, c, d; .reg .pred p; {statement}; }}"
-    program, random = link(ptx, "k.ptx", "k", has_source=False), np.random.default_rng(0)
+    program, random = link(ptx, "k.ptx", "k"), np.random.default_rng(0)
 
     def draw(slot):
         """Whole words, single bytes, small numbers and zeros."""

@@ -39,6 +39,16 @@ CASES = {
         for fate, lanes, expected in (("dropped", 20, "verified"), ("kept", 21, "uninitialized-read"))
     },
     **{
+        f"{loop} on {value}": (1, 32, expected, f"{UNSET} {first}\n{loop}\n{KEEP.format(20)}")
+        for loop in ("while (v > 6) v -= 6;", "for (; v > 6;) v -= 6;", "do v -= 6; while (v > 6);")
+        for value, first, expected in (
+            ("an unset variable", "", "uninitialized-read"),
+            ("one that is set", "if (t >= 20) v = 0;", "verified"),
+        )
+    },
+    "a remainder on the line of a loop": (1, 32, "verified", UNSET + ROLLED + """
+        for (int i = 0; i < 2; i++) v = fmodf(v, 3 + i);""" + KEEP.format(20)),
+    **{
         f"bytes packed onto an unwritten word {times}": (1, 32, expected, PAD + count * """
             asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(v) : "r"(x[t]), "r"(t));""" + "out[t] = v;")
         for times, count, expected in (("once", 1, "uninitialized-read"), ("twice", 2, "verified"))
