@@ -134,8 +134,8 @@ def verify_file(
             # Within a poll, any load of an unset value counts as a use.
             rewrite = str if any(map(flow_of(program).polls, program.code)) else with_loop_variables_unset
             other, _ = verify(load([*_listed(flags), "-G"], rewrite), budgets, is_debug_build=True)
-            only_stores = has_unwritten_registers(program)
-            if hidden := tuple(hidden_faults(other.verification.diagnostics, only_stores=only_stores)):
+            findings, only_stores = other.verification.diagnostics, has_unwritten_registers(program)
+            if hidden := tuple(hidden_faults(findings, found.binary.ptx, only_stores=only_stores)):
                 return replace(other, verification=replace(other.verification, diagnostics=hidden))
     if results:
         results.copy_back()

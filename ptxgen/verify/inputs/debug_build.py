@@ -1,7 +1,7 @@
 """Notices source whose faults the optimiser may hide, so that only a debug build shows them.
 
 It gives a variable that has no value one of its choice. It drops an access past an array in registers, and a
-path on which a pointer is null.
+path on which a pointer is null. It replaces a shared variable by what it thinks is stored there.
 """
 
 import re
@@ -31,6 +31,7 @@ _ASSIGNED_NEXT = (
     r"(?:{0}\s*=|asm\b[^:]*(?:::[^:]+)*:[^:]*\"=\w\"\s*\({0}\))"
 )
 _NULL = re.compile(r"(?:\*\s*\w+\s*=|[?:])\s*(?:nullptr|NULL)\b|\*\s*\w+\s*=\s*0\s*;")
+_SHARED = re.compile(r"of shared `(\w+)`")
 _NEAR_NULL = re.compile(r"at 0x[0-9a-f]{1,6}, which is no \w+ address")
 
 
@@ -57,9 +58,7 @@ def _doubtful_variables(text: str, ptx: str) -> Iterator[str]:
             declarators, count = _BRACKETED.subn("", declarators)
         for name, rest in re.findall(r"(?:^|,)[\s*]*(\w+)\s*([\[=]?)", declarators):
             if "__shared__" in found[1]:
-                is_safe = bool(
-                    re.search(rf"\.shared\b[^;]*{name}(?:_\d+)?[\[;]", ptx)
-                )  # it is still as declared
+                is_safe = _is_still_shared(name, ptx)
             else:
                 is_assigned = re.match(_ASSIGNED_NEXT.format(name), found[2] + text[found.end(2) :][:500])
                 is_safe = rest == "=" or bool(is_assigned or _GLOBAL.search(found[1]))
@@ -67,11 +66,17 @@ def _doubtful_variables(text: str, ptx: str) -> Iterator[str]:
                 yield name
 
 
+def _is_still_shared(name: str, ptx: str) -> bool:
+    return bool(re.search(rf"\.shared\b[^;]*{name}(?:_\d+)?[\[;]", ptx))
+
+
 def debug_steps(threads: int) -> int:
     return min(_STEPS, _THREAD_STEPS // threads)
 
 
-def hidden_faults(findings: Sequence[Diagnostic], *, only_stores: bool) -> Iterator[Diagnostic]:
+def hidden_faults(
+    findings: Sequence[Diagnostic], real_ptx: str, *, only_stores: bool
+) -> Iterator[Diagnostic]:
     """Other findings may be the debug build's own, such as a load that the optimiser moves into an `if`.
 
     `only_stores` is for a kernel whose real build has unset variables too. That run has judged what they
@@ -85,4 +90,7 @@ def hidden_faults(findings: Sequence[Diagnostic], *, only_stores: bool) -> Itera
         elif finding.rule == "out-of-bounds":
             is_null = _NEAR_NULL.search(finding.message) and not has_unset  # an unset pointer is 0 here
             if is_null or "a local variable" in finding.message:
+                yield finding
+        elif finding.rule == "data-race" and " reads" in finding.message:
+            if (variable := _SHARED.search(finding.message)) and not _is_still_shared(variable[1], real_ptx):
                 yield finding

@@ -59,3 +59,18 @@ def test_an_array_in_registers_has_bounds(verify_text, length, rules):
 def test_a_path_on_which_a_pointer_is_null(verify_text, body, rules):
     found = verify_text(f"__global__ void k(float* x) {{ int t = threadIdx.x; {body} }}", "buffer:512")
     assert [finding.rule for finding in found.diagnostics] == rules
+
+
+@pytest.mark.parametrize(
+    ("body", "rules"),
+    [
+        ("if (t == 0) w = 5; x[t] = w;", {"data-race"}),
+        ("if (t == 0) w = 5; __syncthreads(); x[t] = w;", set()),
+        ("w = x[t];\nx[t] = 2 * w;", {"data-race"}),
+        ("w = 5; x[t] = w;", set()),
+        ("w = x[t]; x[t] = 1;", set()),
+    ],
+)
+def test_a_shared_variable_that_the_optimiser_removes(verify_text, body, rules):
+    text = f"__global__ void k(int* x) {{ int t = threadIdx.x; __shared__ int w; {body} }}"
+    assert {finding.rule for finding in verify_text(text, "buffer:256", block=64).diagnostics} == rules
