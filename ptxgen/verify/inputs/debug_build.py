@@ -92,5 +92,6 @@ def hidden_faults(
             if is_null or "a local variable" in finding.message:
                 yield finding
         elif finding.rule == "data-race" and " reads" in finding.message:
-            if (variable := _SHARED.search(finding.message)) and not _is_still_shared(variable[1], real_ptx):
+            variable = _SHARED.search(finding.message)
+            if variable and not _is_still_shared(variable[1], real_ptx):
                 yield finding
