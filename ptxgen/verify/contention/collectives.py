@@ -103,6 +103,8 @@ class Collectives:
             partners, in_range = _partners(worlds, op, rows)
             if (masks >> partners % WARP & 1 == 0).any() or worlds.lanes["is_blank"][partners].any():
                 raise Unproved("in another schedule, this may read a lane that takes no part", op)
+            if worlds.is_unset(op.sources[0], partners).any():
+                raise Unproved("in another schedule, this may read an undefined value from another lane", op)
             worlds.lanes["is_blank"][rows] = False
         if op.pc not in self.needs.exact:
             return

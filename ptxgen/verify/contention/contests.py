@@ -22,6 +22,7 @@ from ptxgen.sim.api import (
     ClusterArrive,
     ClusterWait,
     Collective,
+    Exchange,
     Flow,
     Load,
     Op,
@@ -74,6 +75,12 @@ class Contest:
         onward, inside = self.flow.successors, self.pcs.__contains__
         reads = (op.pc for op in self.ops if isinstance(op, Load | Atomic))
         return {pc for pc in reads if pc in graph.reachable(onward, onward[pc], inside)}
+
+    @cached_property
+    def offered(self) -> dict[int, int]:
+        """The slots that shuffles are offered, each with a bit of an `int64`, as far as those go."""
+        slots = sorted({op.sources[0] for op in self.ops if isinstance(op, Exchange) and op.shuffle})
+        return {slot: 1 << n for n, slot in enumerate(slots[:63])}
 
     @cached_property
     def draws(self) -> set[int]:

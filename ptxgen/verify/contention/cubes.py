@@ -67,6 +67,7 @@ class Cubes:
             elif isinstance(op, Collective):
                 add_lanes(waiting, pc, at)
                 is_met = self._meeting(op, waiting[pc])
+                rows.define(op, waiting[pc][is_met])
                 add_lanes(active, pc + 1, waiting[pc][is_met])
                 waiting[pc] = waiting[pc][~is_met]
             else:
@@ -127,6 +128,7 @@ class Cubes:
             )
             masks = list(_computed(op, list(values), list(given)))
         going = self.stepper.run(self.rows, op, at)
+        self.rows.define(op, at)
         for slot, mask in zip(op.writes, masks, strict=True):
             self._set(slot, going, mask)
         return going
@@ -170,6 +172,9 @@ class Cubes:
         )
         is_unsure = (self._mask(op.sources[1], at) | self._mask(op.sources[2], at)) != 0
         if np.where(is_unsure, masks != FULL, masks >> partners & 1 == 0).any():
+            raise TooCoarse
+        unset = self.places[at[self.rows.is_unset(op.sources[0], at)]]
+        if len(unset) and (is_unsure | np.isin(self.places[at] - lanes + partners, unset)).any():
             raise TooCoarse
         if op.pc in self.needs.exact:
             value, mask = (

@@ -89,9 +89,14 @@ class Proof:
 
         That includes what a lane holds for a path which it takes only in another order.
         """
+        if not (visits := self.trace.inside.get(op.pc)):
+            return
+        (grid, own), offered = self.trace.grid.part(lanes), visits.contest.offered
+        live = [slot for slot in offered if self.flow.live[op.pc] >> slot & 1]
+        for slot, held in self.undefined.held_by(grid, own, live).items():
+            visits.rows["unset"][visits.current[lanes[held]]] |= offered[slot]
         if self.trace.varying[op.pc]:
-            grid, own = self.trace.grid.part(lanes)
-            visits, inputs = self.trace.inside[op.pc], self._inputs[op.pc]
+            inputs = self._inputs[op.pc]
             tickets = inputs & visits.contest.inner_uses[1]
             for held in self.undefined.held_by(grid, own, list(members(tickets))).values():
                 visits.rows["is_blank"][visits.current[lanes[held]]] = True
@@ -102,11 +107,13 @@ class Proof:
     def _inputs(self) -> list[int]:
         """At each operation, what the contests may yet read, and the results that only some orders set.
 
-        What a shuffle is offered counts only once it has become a result.
+        What a shuffle is offered does not count, since worlds check which lane it is taken from.
         """
         flow, reads, inputs = self.flow, list(self.flow.reads), 0
         for op in (op for op in flow.code if self.trace.varying[op.pc]):
-            reads[op.pc] = bits(op.reads[isinstance(op, Exchange) and bool(op.shuffle) :])
+            offered = self.trace.inside[op.pc].contest.offered
+            is_offer = isinstance(op, Exchange) and bool(op.shuffle) and op.sources[0] in offered
+            reads[op.pc] = bits(op.reads[is_offer:])
             inputs |= reads[op.pc]
         for contest in self.contests:
             exits = {to for pc in contest.pcs for to in flow.successors[pc]} - contest.pcs

@@ -105,9 +105,11 @@ class Stepper:
             elif isinstance(op, AnyBarrier | Collective):
                 add_lanes(waiting, pc, rows)
                 going, waiting[pc] = self.collectives.meet(worlds, op, waiting[pc])
+                worlds.define(op, going)
                 add_lanes(active, pc + 1, going)
             else:
                 going = self.run(worlds, op, rows)
+                worlds.define(op, rows)
                 choosing.append(rows[:0] if going is rows else np.setdiff1d(rows, going, assume_unique=True))
                 add_lanes(active, pc + 1, going)
         choosers, rows = np.full(len(worlds), -1), np.sort(np.concatenate(choosing))[::-1]

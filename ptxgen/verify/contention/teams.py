@@ -93,7 +93,7 @@ class Teams:
         self.width = shape.stride * self.span if self.is_block else WARP if in_warps else 1
         self.table = table = team_table(visits, self.width)
         self.blocks = visits.rows["lane"][table.max(axis=1)] // (shape.stride * self.span) * self.span
-        states = np.append(states_of(visits, needs.needed), -1)[table]
+        states = np.append(states_of(visits, needs.needed, visits.rows["unset"]), -1)[table]
         drawn = np.append(batches, 0)[table].max(axis=1)
         ranks = visits.grid.launches[self.blocks] * shape.cluster_size + self.blocks % shape.cluster_size
         place = (ranks, self.blocks, np.arange(len(table)))[sharing]

@@ -26,11 +26,10 @@ TOO_LARGE = "the launch is too large for the argument about this"
 
 # One thread's pass through a contest. `meeting` is the same for the lanes of a warp that go through together.
 # It `is_blank` if the registers for inner tickets hold no value.
+# `unset` are the contest's `offered` slots that hold none.
 VISIT = np.dtype(
-    [
-        (name, np.int64)
-        for name in ("lane", "pc", "view", "executed", "entered", "left", "meeting", "accessed", "is_blank")
-    ]
+    [(name, np.int64) for name in ("lane", "pc", "view", "executed", "entered", "left", "meeting")]
+    + [(name, np.int64) for name in ("accessed", "is_blank", "unset")]
 )
 
 

@@ -22,6 +22,7 @@ from ptxgen.verify.spin.replay import Scratch
 DONE = -1
 _RELAYED_WORDS = 2  # for each store, as a double buffer needs
 # `pending` is what a later fence acquires. A lane `is_blank` if the value that it offers a shuffle is lost.
+# `unset` are the contest's `offered` slots to which it has not given a value yet.
 # `meetings` counts the barriers of its block since the last one of its cluster, where that is the team.
 LANE = np.dtype(
     [
@@ -30,6 +31,7 @@ LANE = np.dtype(
         ("view", np.int64),
         ("pending", np.int64, len(LEVELS)),
         ("is_blank", np.int64),
+        ("unset", np.int64),
         ("meetings", np.int64),
     ]
 )
@@ -84,6 +86,7 @@ class Worlds:
         worlds["team"], worlds["parent"] = np.arange(count), -1
         lanes["party"], lanes["view"] = np.arange(len(parties)), parties["view"]
         lanes["pc"] = np.where(parties["visit"] < 0, DONE, visits.rows["pc"][parties["visit"]])
+        lanes["unset"] = visits.rows["unset"][parties["visit"]] * (parties["visit"] >= 0)
         initial = functools.cache(lambda slot: visits.registers(slot)[parties["visit"]])
         cells = np.zeros((count, len(visits.contest.relays) * teams.span * _RELAYED_WORDS), CELL)
         return cls(teams, worlds, lanes, cells, initial)
@@ -127,6 +130,15 @@ class Worlds:
                     self.registers[slot].astype(np.int64) * is_needed[which],
                 ]
         return np.hstack([column.reshape(len(self), -1) for column in columns])
+
+    def is_unset(self, slot: int, rows: Array) -> Array:
+        """Which of the rows have no value in a slot that a shuffle is offered."""
+        return np.asarray(self.lanes["unset"][rows] & self.teams.visits.contest.offered.get(slot, 0) != 0)
+
+    def define(self, op: Op, rows: Array) -> None:
+        """The rows give the operation's results a value."""
+        if offered := self.teams.visits.contest.offered:
+            self.lanes["unset"][rows] &= ~sum(offered.get(slot, 0) for slot in set(op.writes))
 
     def acquire(self, rows: Array, gains: Array, scope: Scope) -> None:
         """As `Ordering.acquire`, with a column of `gains` for each level."""
