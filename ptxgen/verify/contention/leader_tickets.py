@@ -17,7 +17,8 @@ from itertools import accumulate
 from ptxgen.analysis import graph
 from ptxgen.bitsets import bits, members
 from ptxgen.sim.api import Aligned, Branch, Compute, Exchange, Flow, Op, Program, Slot, flow_of
-from ptxgen.verify.contention.contests import decides_own_repeat, is_draw
+from ptxgen.verify.contention.contests import is_draw
+from ptxgen.verify.contention.extents import decides_own_repeat
 
 
 def without_old_tickets(program: Program) -> Program:

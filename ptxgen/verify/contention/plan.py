@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from ptxgen.bitsets import bits
 from ptxgen.sim.api import Atomic, Flow, Load, Op
-from ptxgen.verify.contention.contests import Contest, Readers, carried, find_contests, is_draw, outer_draws
+from ptxgen.verify.contention.contests import Contest, Readers, carried, is_draw
+from ptxgen.verify.contention.extents import find_contests, outer_draws
 from ptxgen.verify.contention.gates import gate_of
 from ptxgen.verify.contention.last_arrivers import Rounds
 from ptxgen.verify.contention.stepping import can_explore
