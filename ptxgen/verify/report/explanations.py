@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ptxgen.diagnostics import Note
-from ptxgen.sim.api import INIT_HELP, Grid, Init, Load, Op
+from ptxgen.sim.api import INIT_HELP, Atomic, Grid, Init, Load, Op
 from ptxgen.sim.events import Group, MBarrier, Scope
 from ptxgen.verify.order.access_kinds import IN_TENSOR_MEMORY, Kind, Role
 from ptxgen.verify.order.vector_clocks import TIME, actor_of
@@ -184,26 +184,31 @@ class Explanations:
 
     def _weak_signal(self, conflict: Conflict, poll: int, distance: Scope) -> tuple[str, *tuple[Note, ...]]:
         ordering, event, waiter = self.ordering, np.array([conflict.earlier]), actor_of(np.array([poll]))
-        scope, waited = f"`.{ordering.spelling(distance)}`", ordering.op_of(poll).place.notes
+        scope, op = f"`.{ordering.spelling(distance)}`", ordering.op_of(poll)
+        is_wait, there = op.in_wait_loop or not isinstance(op, Atomic), op.place.notes
+        noun, does, did = (
+            ("wait", "waits", "waited") if is_wait else ("atomic", "runs an atomic", "ran an atomic")
+        )
         who = "the second thread" if waiter[0] == conflict.thread else self.name(int(waiter[0]))
         if ordering.clocks.knows(ordering.unacquired[:, waiter], event).any():
-            help = f"make the wait an acquire of scope {scope}, or follow it with a fence of that scope"
-            notes = [*waited(f"{who} waits here, but does not acquire what was released"), _NO_ACQUIRE]
+            help = f"make the {noun} an acquire of scope {scope}, or follow it with a fence of that scope"
+            notes = [*there(f"{who} {does} here, but does not acquire what was released"), _NO_ACQUIRE]
             return help, *notes
-        help = f"signal with a release, and wait with an acquire, both of scope {scope} or wider"
-        notes = [*waited(f"{who} last waited here, but no release and acquire of scope {scope} join them")]
-        notes += self._signal(poll)
+        acquire = "wait with an acquire" if is_wait else "make the atomic an acquire"
+        help = f"signal with a release, and {acquire}, both of scope {scope} or wider"
+        notes = [*there(f"{who} last {did} here, but no release and acquire of scope {scope} join them")]
+        notes += self._signal(poll, "ended that wait" if is_wait else "wrote what it read")
         if ordering.clocks.knows(ordering.fenced[distance - 1, [self.issuer(conflict.earlier)]], event)[0]:
             notes.append(Note(_FOREIGN_FENCE))
         return help, *notes
 
-    def _signal(self, poll: int) -> list[Note]:
+    def _signal(self, poll: int, action: str) -> list[Note]:
         """Where the write is that ended the poll, if that is still on record."""
         for reads, rows in reversed(self.history.reads_from):
             for write in self.history.rows[rows[reads == poll]]:
                 if write["depth"]:
                     op, writer = self.ordering.op_of(int(write["stamp"])), self.issuer(int(write["stamp"]))
-                    return [*op.place.notes(f"{self.name(writer)} ended that wait here, with `{op.text}`")]
+                    return [*op.place.notes(f"{self.name(writer)} {action} here, with `{op.text}`")]
         return []
 
     def _fault(self, rule: str, conflict: Conflict, help: str, *notes: Note, action: str = "") -> OrderFault:

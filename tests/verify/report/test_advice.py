@@ -76,3 +76,15 @@ def test_between_blocks(verify_text, group, cluster):
     assert f"`{group}.sync()`" in help
     fixed = body.replace("@", f"cooperative_groups::this_{group}().sync();")
     assert advice(verify_text, fixed, opening, **options) == []
+
+
+@pytest.mark.parametrize("fence", ["", "__threadfence();"])
+@pytest.mark.parametrize(
+    ("read", "waits"),
+    [("if (atomicAdd(in, 1) == 0) return;", False), ("while (atomicAdd(in, 0) == 0) {}", True)],
+)
+def test_only_a_loop_is_called_a_wait(verify_text, read, waits, fence):
+    body = f"if (b == 0) {{ out[0] = 1; {fence} atomicAdd(in, 1); }} else {{ {read} out[1] = out[0]; }}"
+    (race,) = verify_text(f"{OPENING}{body}\n}}", "buffer:4", "buffer:8", grid=2, block=1).diagnostics
+    text = " ".join([race.help, *(note.message for note in race.notes)])
+    assert ("wait" in text.replace("fences wait", ""), "an atomic here" in text) == (waits, not waits), text
