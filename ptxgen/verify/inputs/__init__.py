@@ -107,10 +107,8 @@ def verify_file(
             values = reader.arguments(found, arguments)
             for name, value in variables.items():
                 set_variable(found, name, value, reader, verifier)
-            # Cooperative groups find the grid barrier through registers that only such a launch fills.
-            is_cooperative = any(slot.key == "%envreg2" for slot in decoded(binary, found.entry).slots)
             verifier.launch(
-                Launch(binary, found.entry, *shape, values, clustered, shared_bytes, is_cooperative)
+                Launch(binary, found.entry, *shape, values, clustered, shared_bytes, found.is_cooperative)
             )
             results = reader.arrays
         except LaunchError as error:

@@ -10,6 +10,7 @@ from ptxgen.cuda.compiler import Source
 from ptxgen.errors import CompileError, InputError, did_you_mean
 from ptxgen.ptx.parser import parse_module
 from ptxgen.ptx.syntax import Declaration
+from ptxgen.sim.api import decoded
 from ptxgen.verify.inputs.program import compile_anything
 from ptxgen.verify.report.names import (
     declared_name,
@@ -62,6 +63,11 @@ class Kernel:
     @property
     def signature(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters))})"
+
+    @property
+    def is_cooperative(self) -> bool:
+        """Cooperative groups find the grid barrier through registers that only such a launch fills."""
+        return any(slot.key == "%envreg2" for slot in decoded(self.binary, self.entry).slots)
 
 
 def compile_kernel(source: Source, wanted: str | None) -> Kernel:
