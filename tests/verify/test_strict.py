@@ -13,6 +13,10 @@ TAGGED = """uint32_t tag = 1, v = 7;
     if (b == 0) { asm volatile("st.volatile.v2.u32 [%0], {%1, %2};" :: "l"(f), "r"(v), "r"(tag)); return; }
     do asm volatile("ld.volatile.v2.u32 {%0, %1}, [%2];" : "=r"(v), "=r"(tag) : "l"(f)); while (!tag);
     *out = v;"""
+PARITY = """uint32_t at = __cvta_generic_to_shared(&bar);
+    asm volatile("mbarrier.init.shared.b64 [%0], 1;" :: "r"(at));
+    for (int i = 0; i < 3; i++) asm volatile("{.reg .pred p; mbarrier.arrive.shared.b64 _, [%0];"
+      "L: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra L;}" :: "r"(at), "r"(PHASE));"""
 FIRST_TRY = """uint32_t old = *x, tried;
     do { tried = old; old = atomicCAS(x, tried, tried + 3); } while (old != tried);"""
 
@@ -22,6 +26,8 @@ FIRST_TRY = """uint32_t old = *x, tried;
     [
         (FENCE_BEFORE_BARRIER, 2, "data-race"),
         ("if (b) *out = *f; else while (atomicOr(f, 0)) {}", 1, "data-race"),
+        (PARITY.replace("PHASE", "i"), 1, "invalid-barrier"),
+        (PARITY.replace("PHASE", "i & 1"), 1, "verified"),
         (TAGGED, 1, "torn-vector"),
         (FIRST_TRY, 1, "data-race"),
         ("if (b == 0) SET(f, 1); else while (!RELAXED(f)) {}", 1, "unknown"),

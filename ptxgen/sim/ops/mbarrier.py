@@ -28,6 +28,7 @@ LIMIT = (1 << 20) - 1
 # for `.noComplete` the pending count. So neither a parity nor another mbarrier's state can pass for it.
 _LOCATION, _PHASE_SHIFT, _PHASES, _PENDING_SHIFT = (1 << 32) - 1, 32, 1 << 11, 43
 _ALL_DROP = "the last arrival may drop out of an mbarrier too, as `cuda::barrier` lets it"
+_LOW_BIT = "a wait on an mbarrier looks only at the lowest bit of its parity"
 COUNT_HELP = "make the count of `mbarrier.init` equal each phase's arrivals, and `expect_tx` its bytes"
 INIT_HELP = (
     "initialise it in one thread, and pass a block barrier (across blocks, a cluster barrier) before any use"
@@ -246,6 +247,9 @@ class Test(BarrierOp):
             phases[members] = self.find(grid, lanes[members], location).phase
         if not self.by_parity:
             self._check_states(grid, lanes, registers[self.phase][rows].view(np.int64), locations, phases)
+        elif (wide := registers[self.phase][rows] > 1).any() and not grid.machine.assume(_LOW_BIT):
+            action = f"gives `{self.text}` a parity that is neither 0 nor 1"
+            raise grid.fault("invalid-barrier", action, self, lanes[wide], "pass `phase & 1`")
         done: Array = self.parities(registers, rows) != phases & 1
         return done
 

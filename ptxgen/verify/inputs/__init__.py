@@ -133,7 +133,7 @@ def verify_file(
             rewrite = str if any(map(flow_of(program).polls, program.code)) else with_loop_variables_unset
             other, _ = verify(load([*_listed(flags), "-G"], rewrite), budgets, is_debug_build=True)
             findings, only_stores = other.verification.diagnostics, has_unwritten_registers(program)
-            if hidden := tuple(hidden_faults(findings, found.binary.ptx, only_stores=only_stores)):
+            if hidden := tuple(hidden_faults(findings, found.binary, only_stores=only_stores)):
                 return replace(other, verification=replace(other.verification, diagnostics=hidden))
     if results:
         results.copy_back()

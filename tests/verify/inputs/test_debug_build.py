@@ -48,10 +48,29 @@ def test_an_array_in_registers_has_bounds(verify_text, length, rules):
     assert [finding.rule for finding in verify_text(text, "buffer:64", block=1).diagnostics] == rules
 
 
+@pytest.mark.parametrize(("length", "rules"), [(4, []), (5, ["out-of-bounds"])])
+@pytest.mark.parametrize(
+    ("table", "element"),
+    [
+        ("", "((float*)&v)[i]"),
+        ("", "(&v.x)[i]"),
+        ("", "reinterpret_cast<float*>(&v)[i]"),
+        ("__device__ const float w[4] = {1, 2, 3, 4};", "w[i]"),
+        ("__constant__ constexpr float w[] = {1, 2, 3, 4};", "w[i]"),
+    ],
+)
+def test_a_vector_in_registers_and_a_folded_table_have_bounds(verify_text, table, element, length, rules):
+    text = f"""{table} __global__ void k(float* x) {{ float4 v = *(float4*)x; float sum = 0;
+        for (int i = 0; i < {length}; i++) sum += {element} * x[i];
+        *x = sum; }}"""
+    assert [finding.rule for finding in verify_text(text, "buffer:64", block=1).diagnostics] == rules
+
+
 @pytest.mark.parametrize(
     ("body", "rules"),
     [
         ("float* p = nullptr; if (t < 5) p = x + t; *p = 1;", ["out-of-bounds"]),
+        ("float* p{}; if (t < 5) p = x + t; *p = 1;", ["out-of-bounds"]),
         ("float* p = t < 5 ? x : NULL; x[t + 1] = *p;", ["out-of-bounds"]),
         ("float* p = t < 5 ? x : NULL; x[t + 1] = p ? *p : 0;", []),
     ],
