@@ -11,6 +11,7 @@ from ptxgen.diagnostics import Diagnostic, Note
 from ptxgen.sim.api import (
     Fault,
     Op,
+    Test,
     Undecided,
     flow_of,
 )
@@ -148,6 +149,8 @@ def _review(run: Run, monitor: Monitor) -> None:
     if run.fault in review.faults:  # a stale read always is such a read, so only the others count
         others = [at for d, _ in run.dependences if d.op not in review.stale_readers for at in d.locations]
         under_acquired = bool(rows["own"][np.isin(rows["location"], others), :EXECUTED].any())
+        # One test of an mbarrier is no wait, so the reader may have followed the writer only by luck.
+        under_acquired |= any(isinstance(d.op, Test) for d, _ in run.dependences)
     run.is_witness = run.fault is not None and not (run.rests_on_order and under_acquired)
 
 

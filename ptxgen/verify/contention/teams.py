@@ -76,7 +76,16 @@ def team_table(visits: Visits, width: int) -> Array:
     table[teams, lanes % width] = numbers
     if (table >= 0).sum() < len(lanes):
         raise Unproved("the lanes of a warp do not go through this together", visits.contest.ops[0])
+    if visits.contest.has_barrier:
+        _check_in_step(visits, table.reshape(-1, visits.grid.shape.stride))
     return table
+
+
+def _check_in_step(visits: Visits, blocks: Array) -> None:
+    """A case takes a block's barriers to meet each other. One barrier more before the contest shifts them."""
+    passed = np.append(visits.rows["barriers"], -1)[blocks]
+    if ((passed != passed.max(axis=1, keepdims=True)) & (blocks >= 0)).any():
+        raise Unproved("the threads of a block come here after different barriers", visits.contest.ops[0])
 
 
 class Teams:

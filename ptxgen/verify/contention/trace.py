@@ -8,7 +8,7 @@ import numpy as np
 from ptxgen.arrays import groups
 from ptxgen.backend import Array
 from ptxgen.bitsets import members
-from ptxgen.sim.api import ClusterArrive, Collective, Exit, Fence, Grid, Op
+from ptxgen.sim.api import Barrier, ClusterArrive, Collective, Exit, Fence, Grid, Op
 from ptxgen.sizes import WARP
 from ptxgen.verify.contention.contests import AnyBarrier, Contest, Unproved
 from ptxgen.verify.contention.joint_grid import JointGrid
@@ -27,9 +27,10 @@ TOO_LARGE = "the launch is too large for the argument about this"
 # One thread's pass through a contest. `meeting` is the same for the lanes of a warp that go through together.
 # It `is_blank` if the registers for inner tickets hold no value.
 # `unset` are the contest's `offered` slots that hold none.
+# `barriers` counts those of the whole block that it has reached before.
 VISIT = np.dtype(
     [(name, np.int64) for name in ("lane", "pc", "view", "executed", "entered", "left", "meeting")]
-    + [(name, np.int64) for name in ("accessed", "is_blank", "unset")]
+    + [(name, np.int64) for name in ("accessed", "is_blank", "unset", "barriers")]
 )
 
 
@@ -58,6 +59,7 @@ class Visits:
             rows["lane"], rows["pc"], rows["entered"], rows["left"] = lanes, pc, ordering.now, TIME
             rows["view"] = ordering.clocks.join(ordering.happened[lanes], stamp(lanes, ordering.now))
             rows["executed"], rows["accessed"] = ordering.executed[lanes], self.trace.last_access[lanes]
+            rows["barriers"] = self.trace.barriers[lanes]
             self.current[lanes] = numbers = len(self.rows) + np.arange(len(lanes))
             self.rows = np.concatenate((self.rows, rows))
             for slot in members(self.contest.flow.live[pc]):
@@ -92,7 +94,7 @@ class Trace(Tracker):
         self.history, self.ordering, self.fences = races.history, races.ordering, fences
         self.grid = JointGrid(self.ordering.machine)
         self.log, code = Log(self.grid, self.ordering), self.grid.program.code
-        self.last_access = np.zeros(self.grid.size, np.int64)
+        self.last_access, self.barriers = np.zeros((2, self.grid.size), np.int64)
         self.visits = [Visits(contest, self) for contest in contests]
         self.varying = np.zeros(len(code), bool)
         self.varying[[pc for contest in contests for pc in contest.pcs - contest.sure_draws]] = True
@@ -129,6 +131,8 @@ class Trace(Tracker):
         inside, lanes = self.inside.get(op.pc), grid.first + lanes
         if inside or self._is_inside[lanes].any():
             self._move(op, lanes, None if isinstance(op, Exit) else inside)
+        if isinstance(op, Barrier) and op.count is None:
+            self.barriers[lanes] += 1
         for visits in self.visits:
             visits.unread.step(op, lanes, reads_all=op.polls or inside is not None)
         for call in self.on_step:

@@ -25,6 +25,11 @@ KERNELS = {
         out[32 + 32 * (slot = __shfl_sync(~0u, slot, 0)) + t] = b;
         if (!BUG || slot == 0) __syncthreads();
         if (b == 0) out[t] = s[31 - t];"""),
+    "a barrier more before the draw": (2, 64, """
+        if (t < 32) { if (BUG) asm volatile("barrier.sync 0;" ::: "memory"); }
+        if (t == 0) s[0] = atomicAdd(f, 1);
+        asm volatile("barrier.sync 0;" ::: "memory");
+        out[64 * s[0] + t] = b;"""),
     "a non-coherent load under a lock": (8, 1, f"""{OPEN}
         if (b == 0) out[0] = BUG ? __ldg(x) : x[0]; else x[0] = b; {CLOSE}"""),
     "a non-coherent load of an own store": (8, 1, """uint32_t slot = atomicAdd(f, 1);

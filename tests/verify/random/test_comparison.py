@@ -144,6 +144,11 @@ def test_correct_kernels_that_a_shortcut_can_blame(monkeypatch, seed, pattern):
     assert (kernel.pattern, comparison.compare(kernel).outcome) == (pattern, "verified")
 
 
+def test_one_test_of_an_mbarrier_is_no_wait_that_a_read_could_be_stale_after():
+    kernel = generate(10338)
+    assert (kernel.pattern, comparison.compare(kernel).outcome) == ("loose_mix", "unknown")
+
+
 def test_a_count_from_an_earlier_wait_expires_at_the_first_try():
     assert comparison.compare(generate(30325)).outcome in ("verified", "unknown")
 
