@@ -89,7 +89,10 @@ def _copies(program: Program) -> set[int]:
     moves = [op for op in program.code if isinstance(op, Compute) and op.opcode in ("mov", "selp", "prmt")]
     computed = {slot for op in set(program.code).difference(loads, moves) for slot in op.writes}
     loaded = {slot for op in loads for slot in op.writes} - computed
-    return graph.reachable(carriers(moves, program.slots), loaded) - computed
+    copies = graph.reachable(carriers(moves, program.slots), loaded) - computed
+    # A choice among other values can be undefined only through its selector.
+    choices = (op for op in moves if op.opcode != "mov" and copies.isdisjoint(op.reads[:2]))
+    return copies.difference(*(op.writes for op in choices))
 
 
 def _is_unwritten(origin: Origin) -> bool:

@@ -110,6 +110,8 @@ FOUND = {
         st.weak x[0], 1; goto End; A:; st.weak x[0], 1"""),
     "a ballot of unwritten values is no padding": (LANES, "fault", """
         ld.weak v, s_x[t]; vote.ballot v, v; st.weak x[t], v"""),
+    "... nor is a flag that one selects": (LANES, "fault", """
+        ld.weak v, s_x[t]; vote.any v, v; st.weak x[t], v"""),
     "a lane polls again for its neighbour's sake": (Layout(2, lanes=2), "verified", """bne b, 0, L;
         atom.release.gpu.exch unused, f[t], 1; goto End;
         L:; ld.relaxed.gpu r, f[t]; vote.ballot go, r; bne go, 3, L"""),
