@@ -36,7 +36,7 @@ def unmodelled_page():
     lines = [
         "# Instructions that are not modelled",
         "",
-        "The simulator has no form of these. [The verifier](verifier.md#limits) says what happens at one,",
+        "The simulator has no form of these. [The verifier](verifier-limits.md) says what happens at one,",
         "and which forms of other instructions are missing. `make docs` writes this page from the code.",
         "",
         "| kind | instructions |",
