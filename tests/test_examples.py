@@ -20,6 +20,11 @@ TARGETS = ["sm_75", *slow("sm_80", "sm_90", "sm_90a", "sm_100a"), "sm_120"]
 REFUSED = {("gemm", "sm_75"), ("warp_specialized", "sm_75"), ("litmus", "sm_75"), ("litmus", "sm_80")}
 
 each_example = pytest.mark.parametrize("name", families.NAMES)
+# The longest to build and to simulate. Their families' own tests do both on smaller specs.
+LARGE = ("gemm", "rows")
+each_example_by_size = pytest.mark.parametrize(
+    "name", [*(name for name in families.NAMES if name not in LARGE), *slow(*LARGE)]
+)
 
 
 def test_golden_holds_just_the_examples():
@@ -39,7 +44,7 @@ def test_golden_is_clean_under_every_rule(name):
     assert (list(report.diagnostics), report.checked > 0, len(report.skipped)) == ([], True, 0)
 
 
-@each_example
+@each_example_by_size
 def test_golden_compiles_under_nvcc_without_a_warning(name, tmp_path):
     """All of a family in one file for each target, which also shows that their names do not clash."""
     folder = ROOT / "golden" / name
@@ -67,7 +72,7 @@ def test_compiles_for_each_target_without_a_warning(name, arch):
         assert generate(variant).build().warnings == ()
 
 
-@each_example
+@each_example_by_size
 def test_passes_on_the_simulator_and_is_verified(cli, name):
     report = json.loads(cli("run", EXAMPLES / f"{name}.toml", "--backend", "sim", "--format", "json").stdout)
     assert report["backend"] == "sim"

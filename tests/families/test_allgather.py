@@ -40,6 +40,7 @@ def test_only_b128_needs_an_assumption(bits, assumed):
     assert any("b128" in assumption for assumption in verifier.verification.assumptions) == assumed
 
 
+@pytest.mark.slow
 def test_the_check_sees_a_tag_that_cannot_wrap_around():
     broken = edited(kernel("allgather", threads=32), "== round_", ">= round_")
     assert check_on_simulator(broken, broken.build(), 0).status != "passed"

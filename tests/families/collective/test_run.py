@@ -17,6 +17,7 @@ from ptxgen.msccl.model import STEP_TYPES
 from ptxgen.ptx.targets import Target
 from ptxgen.sim.simulator import Simulator
 from ptxgen.verify.verifier import Verifier
+from tests.families.support import slow
 from tests.msccl.schedules import block, xml
 
 CHAIN = str(Path(__file__).parents[3] / "examples" / "chain_allreduce.xml")
@@ -63,7 +64,7 @@ def test_the_schedule_has_every_step_type():
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("protocol", ["Simple", "LL", *slow("LL128")])
 def test_every_step_type_gives_the_right_result_and_is_verified(job, saved, protocol, mode):
     verifier = Verifier()
     check(job(verifier, schedule=saved(EVERY_STEP), protocol=protocol, mode=mode))

@@ -8,6 +8,7 @@ import pytest
 from ptxgen.sim.budgets import Budgets
 from ptxgen.verify.determinacy import forgetting
 from ptxgen.verify.monitor import Monitor
+from tests.families.support import slow
 from tests.verify import test_kernels
 from tests.verify.bodies import outcome, verify
 from tests.verify.random import comparison
@@ -116,7 +117,7 @@ def sizes(monkeypatch):
 
 
 @pytest.mark.parametrize("factor", [2, pytest.param(10, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", LOOPS)
+@pytest.mark.parametrize("name", [slow(name)[0] if name == "a time-out" else name for name in LOOPS])
 def test_the_records_of_a_longer_run_are_no_bigger(sizes, name, factor):
     grid, block, body = LOOPS[name]
     end = "__syncthreads();" * ("idle" in name)
